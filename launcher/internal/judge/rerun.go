@@ -18,7 +18,7 @@ type Rerun struct {
 	// Finishing is set if it hung while it shut communication down, so that its work may be complete.
 	Finishing bool
 	// Pointless says why the output shows that no rerun can help, or is empty.
-	Pointless string
+	Pointless logs.NoRerun
 	Bug       Bug
 	// MayBeAhead is set if the ranks that differ may only have left the collective that most still wait in.
 	MayBeAhead bool
@@ -53,9 +53,9 @@ func (f *Finding) rerun() Rerun {
 	}
 }
 
-func (f *Finding) pointless() string {
+func (f *Finding) pointless() logs.NoRerun {
 	if f.Rule == Unexplained {
-		return cmp.Or(f.Log.NoRerun, "no known message shows a failure of the communication libraries")
+		return cmp.Or(f.Log.NoRerun, logs.NoLibraryError)
 	}
 	return f.Log.NoRerun
 }

@@ -22,11 +22,11 @@ func advice(f judge.Finding) []string {
 	case judge.Succeeded, judge.ReaderLeft:
 		return nil
 	case judge.SlowTransport:
-		return f.Log.Advice
+		return OutputAdvice(f.Log)
 	case judge.LeftAfterError:
-		return slices.Concat(f.Log.Advice, f.Dump.Notes)
+		return slices.Concat(OutputAdvice(f.Log), f.Dump.Notes)
 	case judge.ByMessage, judge.Unexplained:
-		lines = slices.Clone(f.Log.Advice)
+		lines = OutputAdvice(f.Log)
 	}
 	if line := cmp.Or(adviceOnNodes(f), adviceOnRanks(f)); line != "" {
 		lines = append(lines, line)

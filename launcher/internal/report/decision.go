@@ -57,7 +57,7 @@ func refusal(f policy.Failure, why policy.Refusal) string {
 	case policy.NoRetriesLeft:
 		return fmt.Sprintf("--retries is %d", watch.Retries)
 	case policy.Pointless:
-		return finding.Rerun.Pointless
+		return noRerunReasons[finding.Rerun.Pointless]
 	case policy.NeedsHand:
 		return "this error must be cured by hand"
 	case policy.ProgramBug:

@@ -25,13 +25,13 @@ func evidenceLines(f judge.Finding) []string {
 	case judge.Succeeded, judge.ReaderLeft:
 		return nil
 	case judge.SlowTransport:
-		return f.Log.Evidence
+		return OutputEvidence(f.Log)
 	}
-	fromOutput := slices.Concat(f.Log.Evidence, f.Log.Observation.Notes)
+	fromOutput := slices.Concat(OutputEvidence(f.Log), f.Log.Observation.Notes)
 	var lines []string
 	switch {
 	case f.Rule == judge.LeftAfterError || f.Rule == judge.ByMessage && toldByStacks(f):
-		lines, fromOutput = append([]string{f.Log.Summary}, fromOutput...), nil
+		lines, fromOutput = append([]string{OutputSummary(f.Log)}, fromOutput...), nil
 	case f.Rule == judge.ByMessage || f.Rule == judge.Unexplained:
 		lines, fromOutput = fromOutput, nil
 	case f.Log.Clarity != logs.Named || f.Evidence.Stage == evidence.FromFiles:

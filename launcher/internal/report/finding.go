@@ -60,7 +60,7 @@ func summaryByRule(f judge.Finding) string {
 	exit := f.Evidence.Exit
 	switch f.Rule {
 	case judge.SlowTransport:
-		return cmp.Or(f.Evidence.Job.UnusedAdapter, f.Log.Summary)
+		return cmp.Or(f.Evidence.Job.UnusedAdapter, OutputSummary(f.Log))
 	case judge.Succeeded:
 		if f.Certainty != "" {
 			return "the job looked stuck for a while, then went on and succeeded"
@@ -84,7 +84,7 @@ func summaryByRule(f judge.Finding) string {
 		return unexplainedSummary(f)
 	case judge.ByMessage:
 		if !toldByStacks(f) {
-			return f.Log.Summary
+			return OutputSummary(f.Log)
 		}
 	}
 	if f.Evidence.Stage == evidence.FromFiles {
@@ -110,9 +110,9 @@ func unexplainedSummary(f judge.Finding) string {
 	case hasOnlyRecords(f):
 		return "the flight records show no rank that waits"
 	case f.Evidence.Stage == evidence.FromFiles:
-		return f.Log.Summary
+		return OutputSummary(f.Log)
 	case f.Log.Clarity == logs.Narrowed:
-		return fmt.Sprintf("the job exited with status %d: %s", f.Evidence.Exit.Status, f.Log.Summary)
+		return fmt.Sprintf("the job exited with status %d: %s", f.Evidence.Exit.Status, OutputSummary(f.Log))
 	}
 	return fmt.Sprintf("the job exited with status %d, and its output shows no known cause", f.Evidence.Exit.Status)
 }

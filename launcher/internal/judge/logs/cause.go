@@ -1,8 +1,6 @@
 package logs
 
 import (
-	"fmt"
-
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
@@ -35,10 +33,10 @@ func weighCrashes(errors []*clue) {
 		switch {
 		case !c.kind.Crash:
 		case trace.InProgram && c.class == job.SharedMemory:
-			c.class, c.crashedIn = job.Application, "the program, in "+trace.Site
+			c.class, c.crashSite = job.Application, trace.Site
 		case trace.Transport != "" && c.class == job.Application:
 			c.class, c.weight = trace.Transport, max(c.weight, vague)
-			c.crashedIn = partName(trace.Transport) + ", in " + trace.Site
+			c.crashSite = trace.Site
 		}
 	}
 }
@@ -46,13 +44,6 @@ func weighCrashes(errors []*clue) {
 func programFailedFirst(errors []*clue) bool {
 	earliest := first(errors, func(c *clue) bool { return c.kind.Crash || c.class == job.Application && c.weight > degraded })
 	return earliest != nil && !earliest.kind.Crash
-}
-
-func partName(class job.Class) string {
-	if class == job.Bootstrap {
-		return "the code that starts the ranks"
-	}
-	return fmt.Sprintf("the %s transport", class)
 }
 
 // firstBacktrace prefers frames that a crash's own message introduces.

@@ -2,7 +2,6 @@ package logs
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -18,8 +17,10 @@ type clue struct {
 	// weight and class start as the signature's, and the other messages may change them.
 	weight weight
 	class  job.Class
-	// crashedIn is the place of a crash whose backtrace decided the class.
-	crashedIn string
+	// crashSite is the function or file of a crash whose backtrace decided the class.
+	crashSite string
+	// damage is the library's error that gave its class to a crash with no backtrace, or nil.
+	damage *clue
 	// guessed is set for an error whose class comes from its words alone.
 	guessed bool
 	// foreign is set for an error that reads like a communication library's, but is another program's.
@@ -93,14 +94,6 @@ func (c *clue) subjects() nodeset.Set {
 }
 
 func (c *clue) sameLine(other *clue) bool { return c.Stream == other.Stream && c.Line == other.Line }
-
-func (c *clue) cite(label string) string {
-	return fmt.Sprintf("%s%s:%d: %s", label, c.Stream, c.Line, cmp.Or(c.Quote, c.Signature))
-}
-
-func (c *clue) summary() string {
-	return c.fill(cmp.Or(c.kind.Summary, "the output matches the signature "+c.Signature))
-}
 
 func (c *clue) advice() []string {
 	var advice []string

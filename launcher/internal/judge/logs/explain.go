@@ -6,16 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 )
 
-const (
-	maxOtherQuotes = 6
-	maxBadNodes    = 64
-)
+const maxBadNodes = 64
 
 // explain fills in the reading from its cause.
 func (r *Reading) explain(cause *clue, errors []*clue, incomplete bool, ending Ending) {
@@ -41,7 +37,8 @@ func (r *Reading) explain(cause *clue, errors []*clue, incomplete bool, ending E
 	}
 	r.Observation.Source, r.Observation.Time = evidence.Output, cause.Time
 
-	r.Summary = r.summarise(cause, failed.Ranks)
+	r.Summary = cause.summary()
+	r.Summary.Ranks, r.Summary.Host = r.placeOf(cause, failed.Ranks)
 	lostPeer := first(errors, func(c *clue) bool { return c.kind.LostPeer })
 	switch {
 	case cause.guessed:
@@ -52,33 +49,19 @@ func (r *Reading) explain(cause *clue, errors []*clue, incomplete bool, ending E
 		r.Clarity = Narrowed
 	case cause.weight == exit && lostPeer != nil:
 		// That a rank lost a peer says more than that it exited.
-		r.Clarity, r.Summary = Narrowed, lostPeer.summary()
+		r.Clarity, r.Summary = Narrowed, lostPeer.bySignature(KnownMessage)
 	}
 
-	r.Evidence = []string{cause.cite("")}
+	grounds := cause.quote(Grounds)
 	if trace := firstBacktrace(errors); trace != nil {
 		r.Frames = trace.Functions
 	}
-	if cause.kind.Crash && len(r.Frames) > 0 {
-		const shownFrames, maxLength = 8, 500
-		innermost := strings.Join(r.Frames[:min(len(r.Frames), shownFrames)], " < ")
-		r.Evidence = append(r.Evidence, "backtrace: "+text.Shorten(innermost, maxLength))
+	if cause.kind.Crash {
+		grounds.Frames = r.Frames
 	}
-	r.Evidence = append(r.Evidence, quoteOthers(cause, errors)...)
+	r.Quotes = append([]Quote{grounds}, quoteOthers(cause, errors)...)
 	r.Signatures, r.BadNodes = signaturesLike(cause, errors), badNodes(cause, errors)
-	r.Advice = advise(cause)
-}
-
-func advise(cause *clue) []string {
-	switch {
-	case cause.foreign:
-		return []string{"look at the step of the job that prints this"}
-	case cause.crashedIn == "":
-		return cause.advice()
-	case cause.class == job.Application || cause.class == job.Bootstrap:
-		return nil
-	}
-	return []string{"try another transport; if the crash moves with it, check the buffers and counts that the program passes to that call"}
+	r.Advice, r.Hint = advise(cause)
 }
 
 func signaturesLike(cause *clue, errors []*clue) []string {
@@ -117,73 +100,6 @@ func (c *clue) badNode() string {
 		return ""
 	}
 	return node
-}
-
-// summarise says what the cause is, and where it arose.
-func (r *Reading) summarise(cause *clue, failed nodeset.Set) string {
-	summary := cause.summary()
-	switch {
-	case cause.foreign:
-		summary = "the job failed with an error that is not its communication libraries': " + cause.Quote
-	case cause.crashedIn != "":
-		summary = "a process crashed inside " + cause.crashedIn
-	}
-	if cause.weight == timeout || cause.weight == degraded || cause.reportsCancel() || cause.Node != "" {
-		return summary
-	}
-	ranks, host := cause.subjects(), cause.Process.Host
-	if cause.weight <= exit && !nodeset.Overlap(ranks, failed) {
-		ranks, host = nodeset.Set{}, "" // it may only have been taken down with the others
-	}
-	if ranks.Empty() && failed.Len() == 1 {
-		ranks = failed
-	}
-	if ranks.Len() == 1 {
-		host = cmp.Or(host, r.Processes[ranks.First()].Host)
-	}
-	var place []string
-	if !ranks.Empty() {
-		place = append(place, ranks.Named())
-	}
-	if host != "" {
-		place = append(place, "on "+host)
-	}
-	if len(place) == 0 {
-		return summary
-	}
-	return summary + " (" + strings.Join(place, " ") + ")"
-}
-
-// quoteOthers cites the first of each other kind of message, the weightiest first. The cause may be nil.
-func quoteOthers(cause *clue, errors []*clue) []string {
-	var others []*clue
-	ranks := map[string][]nodeset.Set{} // by signature
-	for _, c := range errors {
-		if c.kind.Opening || cause != nil && (c.Signature == cause.Signature || c.sameLine(cause)) {
-			continue
-		}
-		if ranks[c.Signature] == nil && !slices.ContainsFunc(others, c.sameLine) {
-			others = append(others, c)
-		}
-		ranks[c.Signature] = append(ranks[c.Signature], c.Ranks)
-	}
-	slices.SortStableFunc(others, func(a, b *clue) int { return cmp.Compare(b.weight, a.weight) })
-	var quotes []string
-	for _, c := range others[:min(len(others), maxOtherQuotes)] {
-		label := "also"
-		if cause != nil && c.isConsequenceOf(cause) {
-			label = "consequence"
-		}
-		if all := nodeset.Union(ranks[c.Signature]...); all.Len() > 1 {
-			label += ", on " + all.Named()
-		}
-		quotes = append(quotes, c.cite(label+": "))
-	}
-	return quotes
-}
-
-func (c *clue) isConsequenceOf(cause *clue) bool {
-	return cause.weight > vague && degraded < c.weight && c.weight < cause.weight && !c.kind.Survivable && !c.kind.Crash
 }
 
 // processes adds to the log's list the hosts that the errors give.

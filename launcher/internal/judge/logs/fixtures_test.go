@@ -7,6 +7,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 const (
@@ -87,7 +88,7 @@ func TestHostsAreNamedWhereRanksAreNot(t *testing.T) {
 
 func TestOnlyAnOldLogIsAdvisedToRunUnderRankwatch(t *testing.T) {
 	for ending, advised := range map[logs.Ending]bool{logs.Unknown: true, logs.Failed: false} {
-		advice := conclude(read(standard(), watchdogs(0)), ending, 0).Advice
+		advice := report.OutputAdvice(conclude(read(standard(), watchdogs(0)), ending, 0))
 		if strings.Contains(strings.Join(advice, " "), "run it under") != advised {
 			t.Errorf("ending %d: %q", ending, advice)
 		}

@@ -1,5 +1,5 @@
 // Package logs works out what a job's output shows: which of its messages is the cause, which
-// only follow from that one, and whether a rerun could cure it. It is pure. It names no
+// only follow from that one, and whether a rerun could cure it. It is pure, and words nothing. It names no
 // suspects, but gives an observation for the wait-for graph.
 package logs
 
@@ -63,11 +63,13 @@ const (
 // Reading is what a log shows.
 type Reading struct {
 	// Class is that of the cause. With no cause, it is application for a job that failed, and otherwise none.
-	Class    job.Class
-	Summary  string
-	Clarity  Clarity
-	Evidence []string
-	Advice   []string
+	Class   job.Class
+	Summary Summary
+	Clarity Clarity
+	Quotes  []Quote
+	// Advice is the signatures' own, with the message's values filled in.
+	Advice []string
+	Hint   Hint
 	// LastLines is the end of the output, unless the cause is Named.
 	LastLines []string
 
@@ -93,8 +95,7 @@ type Reading struct {
 	// BadNodes are the hosts that the cause shows to be faulty.
 	BadNodes []string
 
-	// NoRerun says why a rerun would be wrong whatever the class: "the program had already finished".
-	NoRerun string
+	NoRerun NoRerun
 	Phase   Phase
 	// HangReported is when a library last said that it had waited too long, unless the job has
 	// gone on since. It is zero otherwise, and in an old log.
@@ -137,10 +138,10 @@ func Read(log evidence.Log, ending Ending, worldSize int) Reading {
 			r.Advice = append(r.Advice, cause.kind.Unwatched)
 		}
 	case ending == Failed:
-		r.Class, r.Summary = job.Application, "the job failed, and no known error message says why"
-		r.Evidence = quoteOthers(nil, errors)
+		r.Class, r.Summary = job.Application, Summary{Kind: NoReasonGiven}
+		r.Quotes = quoteOthers(nil, errors)
 	case ending == Succeeded:
-		r.Class, r.Summary = job.None, "the job succeeded"
+		r.Class, r.Summary = job.None, Summary{Kind: JobSucceeded}
 	case endsInWaitingStack(log, ending):
 		r.explainStack(*log.WaitingFrame)
 	default:
@@ -162,7 +163,7 @@ func Read(log evidence.Log, ending Ending, worldSize int) Reading {
 
 // explainHealth describes a log in which no error stands.
 func (r *Reading) explainHealth(all []*clue) {
-	r.Class, r.Summary = job.None, "no known failure was recognised in the output"
+	r.Class, r.Summary = job.None, Summary{Kind: NothingKnown}
 	var worst *clue
 	for _, c := range all {
 		if c.weight > degraded && !c.kind.Excused && (worst == nil || c.weight > worst.weight) {
@@ -170,7 +171,7 @@ func (r *Reading) explainHealth(all []*clue) {
 		}
 	}
 	if worst != nil {
-		r.Summary = "the output has error messages, but the job went on after them"
-		r.Evidence = []string{worst.cite("survived: ")}
+		r.Summary = Summary{Kind: WentOnAfterErrors}
+		r.Quotes = []Quote{worst.quote(Survived)}
 	}
 }

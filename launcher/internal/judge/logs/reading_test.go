@@ -12,6 +12,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/evidence/logscan"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 func watchdog(rank, sequence int, op string) string {
@@ -192,7 +193,7 @@ var stories = []struct {
 func expect(t testing.TB, c logs.Reading, class job.Class, suspects string) {
 	t.Helper()
 	if d := c; d.Class != class || suspectsOf(d).String() != suspects {
-		t.Errorf("got %s with suspects %q, want %s with %q\n%s\n%s", d.Class, suspectsOf(d), class, suspects, d.Summary, strings.Join(d.Evidence, "\n"))
+		t.Errorf("got %s with suspects %q, want %s with %q\n%s\n%s", d.Class, suspectsOf(d), class, suspects, report.OutputSummary(d), strings.Join(report.OutputEvidence(d), "\n"))
 	}
 }
 
@@ -223,11 +224,12 @@ func TestUnrecognisedFailureShowsTheLastLines(t *testing.T) {
 
 func TestEvidenceCitesFileAndLine(t *testing.T) {
 	d := diagnose(training(3) + watchdogs(0) + traceback("[rank1]: ", "KeyError: 'x'"))
-	if len(d.Evidence) != 2 || d.Evidence[0] != "job.out:7: [rank1]: KeyError: 'x'" || !strings.HasPrefix(d.Evidence[1], "consequence: job.out:4: [rank0]") {
-		t.Errorf("evidence is %q", d.Evidence)
+	lines := report.OutputEvidence(d)
+	if len(lines) != 2 || lines[0] != "job.out:7: [rank1]: KeyError: 'x'" || !strings.HasPrefix(lines[1], "consequence: job.out:4: [rank0]") {
+		t.Errorf("evidence is %q", lines)
 	}
-	if want := "the program raised KeyError: 'x' (rank 1)"; d.Summary != want {
-		t.Errorf("summary is %q, want %q", d.Summary, want)
+	if want := "the program raised KeyError: 'x' (rank 1)"; report.OutputSummary(d) != want {
+		t.Errorf("summary is %q, want %q", report.OutputSummary(d), want)
 	}
 }
 
@@ -274,8 +276,8 @@ func TestAnImproperExitNamesItsRankAndHost(t *testing.T) {
 	} {
 		for name, vary := range variants {
 			d := diagnose(vary(log))
-			if !strings.HasSuffix(d.Summary, "(rank 2 on a7)") || suspectsOf(d).String() != "2" || d.Processes[2].Host != "a7" {
-				t.Errorf("%s, %q: %s, with suspects %+v", name, log, d.Summary, d.Processes)
+			if !strings.HasSuffix(report.OutputSummary(d), "(rank 2 on a7)") || suspectsOf(d).String() != "2" || d.Processes[2].Host != "a7" {
+				t.Errorf("%s, %q: %s, with suspects %+v", name, log, report.OutputSummary(d), d.Processes)
 			}
 		}
 	}
@@ -288,7 +290,7 @@ func TestOnlyAHostIsTakenForOne(t *testing.T) {
 		"mpi4py.MPI.Exception: MPI_ERR_RANK: invalid rank":      "MPI_ERR_RANK",
 		"[rank2]: urllib3.exceptions.ProtocolError: bad header": "ProtocolError: bad header (rank 2)",
 	} {
-		if got := diagnose(log + "\n").Summary; !strings.HasSuffix(got, place) {
+		if got := report.OutputSummary(diagnose(log + "\n")); !strings.HasSuffix(got, place) {
 			t.Errorf("%s: the summary is %q", log, got)
 		}
 	}
@@ -312,15 +314,15 @@ func TestOneCauseInAFloodOfVictims(t *testing.T) {
 	victims := strings.Repeat(traceback("", "RuntimeError: Connection reset by peer"), 3000)
 	other := traceback("", "ConnectionResetError: Connection reset by peer")
 	c := diagnose(victims + other + traceback("", "KeyError: 'x'") + victims)
-	if want := "the program raised KeyError: 'x'"; c.Summary != want {
-		t.Errorf("summary is %q, want %q", c.Summary, want)
+	if want := "the program raised KeyError: 'x'"; report.OutputSummary(c) != want {
+		t.Errorf("summary is %q, want %q", report.OutputSummary(c), want)
 	}
 }
 
 func TestTheLastOfManyCaughtExceptions(t *testing.T) {
 	log := read(standard(), strings.Repeat(traceback("", "OSError: retry")+training(310), 300)+traceback("", "KeyError: 'x'"))
-	if d := conclude(log, logs.Failed, 0); !strings.HasSuffix(d.Evidence[0], "KeyError: 'x'") || len(log.Facts().Messages) > 20 {
-		t.Errorf("evidence is %q, with %d hits kept", d.Evidence, len(log.Facts().Messages))
+	if d := conclude(log, logs.Failed, 0); !strings.HasSuffix(report.OutputEvidence(d)[0], "KeyError: 'x'") || len(log.Facts().Messages) > 20 {
+		t.Errorf("evidence is %q, with %d hits kept", report.OutputEvidence(d), len(log.Facts().Messages))
 	}
 }
 
@@ -342,7 +344,7 @@ func TestARunningJobThatPrintsAnEarlierLogIsNotTakenForEnded(t *testing.T) {
 	log := standard().NewLog(func(event logscan.Event) { t.Errorf("the watch was told %v", event) })
 	_, _ = log.Stream("stdout").Write([]byte("rankwatch: ending attempt 1\n"))
 	if c := conclude(log, logs.Failed, 0); c.Clarity == logs.Named {
-		t.Error(c.Summary)
+		t.Error(report.OutputSummary(c))
 	}
 }
 
@@ -351,8 +353,8 @@ func TestARecoveryIsToldWithItsFallback(t *testing.T) {
 		log := read(standard(), before+recovered)
 		add(log, "stdout", "=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES\n")
 		d := conclude(log, logs.Unknown, 0)
-		if want := "the job " + setback + " and recovered: attempt 2 succeeded with ucx-tcp: UCX_TLS=tcp"; d.Summary != want || d.Class != job.None {
-			t.Errorf("got %s: %q, want %q", d.Class, d.Summary, want)
+		if want := "the job " + setback + " and recovered: attempt 2 succeeded with ucx-tcp: UCX_TLS=tcp"; report.OutputSummary(d) != want || d.Class != job.None {
+			t.Errorf("got %s: %q, want %q", d.Class, report.OutputSummary(d), want)
 		}
 	}
 }

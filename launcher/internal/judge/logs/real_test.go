@@ -14,6 +14,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 	"rankwatch.example/rankwatch/launcher/internal/testkit/testlab"
 )
 
@@ -33,7 +34,7 @@ func expectOf(t *testing.T, class job.Class, suspects string, env []string, args
 		ending = logs.Failed
 	}
 	d := conclude(read(standard(), string(output)), ending, 0)
-	t.Logf("%s, suspects %q: %s", d.Class, suspectsOf(d), d.Summary)
+	t.Logf("%s, suspects %q: %s", d.Class, suspectsOf(d), report.OutputSummary(d))
 	if d.Class != class || suspects != "any" && !suspectsOf(d).Empty() && suspectsOf(d).String() != suspects {
 		t.Errorf("want %s and suspects %q from:\n%s", class, suspects, output)
 	}

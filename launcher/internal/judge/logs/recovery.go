@@ -50,15 +50,15 @@ func splitAtRecovery(recovery *clue, errors []*clue) (overcome, remaining []*clu
 }
 
 func (r *Reading) explainRecovery(recovery *clue, overcome []*clue) {
-	setback := "failed"
+	kind := FailedAndRecovered
 	if slices.ContainsFunc(overcome, func(c *clue) bool { return c.kind.Event == evidence.EventHang }) {
-		setback = "hung"
+		kind = HungAndRecovered
 	}
 	r.Class, r.Clarity, r.Advice = job.None, Named, recovery.advice()
-	r.Summary = "the job " + setback + " and recovered: " + recovery.summary()
+	r.Summary = recovery.bySignature(kind)
 	weigh(overcome)
 	if cause := chooseCause(overcome); cause != nil {
-		r.Evidence = []string{cause.cite("")}
+		r.Quotes = []Quote{cause.quote(Grounds)}
 	}
-	r.Evidence = append(r.Evidence, recovery.cite(""))
+	r.Quotes = append(r.Quotes, recovery.quote(Grounds))
 }

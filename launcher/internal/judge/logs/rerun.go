@@ -8,6 +8,19 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 )
 
+// NoRerun is why a rerun would be wrong whatever the class. It is empty if the output holds nothing against one.
+type NoRerun string
+
+// The reasons against a rerun.
+const (
+	TestFailed      NoRerun = "test-failed"
+	AlreadyFinished NoRerun = "already-finished"
+	NoVariableCures NoRerun = "no-variable-cures"
+	OtherProgram    NoRerun = "other-program"
+	// NoLibraryError is for a failure that nothing explains. Only the whole finding can show that.
+	NoLibraryError NoRerun = "no-library-error"
+)
+
 // ofCommunication reports whether the error has a class that a communication setting can cure.
 func (c *clue) ofCommunication() bool { return c.class.IsCurable() }
 
@@ -32,18 +45,18 @@ func markForeign(errors, all []*clue, log evidence.Log, ending Ending) {
 }
 
 // whyNoRerun returns what the log holds against a rerun, or "". The cause may be nil.
-func whyNoRerun(log evidence.Log, all []*clue, cause *clue, ending Ending) string {
+func whyNoRerun(log evidence.Log, all []*clue, cause *clue, ending Ending) NoRerun {
 	switch {
 	case slices.ContainsFunc(all, hasRole(evidence.RoleTests)):
-		return "the output is that of a test suite, and a test has failed"
+		return TestFailed
 	case lastFinish(all, log) != nil:
-		return "the program had already finished"
+		return AlreadyFinished
 	case cause == nil || cause.weight == degraded:
 		return ""
 	case cause.kind.NoRetry:
-		return "no variable cures this error"
+		return NoVariableCures
 	case cause.foreign && ending != Running:
-		return "the error does not come from the launcher or a communication library"
+		return OtherProgram
 	}
 	return ""
 }

@@ -8,6 +8,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/evidence/logscan"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 const (
@@ -56,7 +57,7 @@ func TestWhatARerunCanCure(t *testing.T) {
 	} {
 		log, _ := live(row.log)
 		if r := conclude(log, logs.Failed, 0); r.Class != row.class || curable(r) != row.curable {
-			t.Errorf("%s: %s, curable: %v (%s); %s", name, r.Class, curable(r), r.NoRerun, r.Summary)
+			t.Errorf("%s: %s, curable: %v (%s); %s", name, r.Class, curable(r), r.NoRerun, report.OutputSummary(r))
 		}
 	}
 }

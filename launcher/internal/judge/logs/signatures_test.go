@@ -9,6 +9,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/evidence/logscan"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 func TestOwnSignatures(t *testing.T) {
@@ -53,11 +54,11 @@ func classOfExample(spec logscan.Spec) job.Class {
 
 func TestEachBuiltInExampleHasItsClass(t *testing.T) {
 	for name, spec := range logscan.BuiltIn() {
-		if r := diagnose(spec.Example); r.Class != classOfExample(spec) || strings.ContainsAny(r.Summary, "?{") {
-			t.Errorf("%s: the example is %s: %s", name, r.Class, r.Summary)
+		if r := diagnose(spec.Example); r.Class != classOfExample(spec) || strings.ContainsAny(report.OutputSummary(r), "?{") {
+			t.Errorf("%s: the example is %s: %s", name, r.Class, report.OutputSummary(r))
 		}
 		if r := diagnose(spec.Harmless); r.Class != job.None {
-			t.Errorf("%s: the harmless line is %s: %s", name, r.Class, r.Summary)
+			t.Errorf("%s: the harmless line is %s: %s", name, r.Class, report.OutputSummary(r))
 		}
 	}
 }

@@ -31,12 +31,8 @@ func unknownCause(log evidence.Log, errors []*clue, cause *clue, ending Ending) 
 	case cause != nil && !cause.leavesOpen(unknown.Message):
 		return nil
 	}
-	summary := "no known message names the cause, but the output ends with an error"
-	if unknown.Area.Name != "" {
-		summary += " about " + unknown.Area.Name
-	}
 	class := cmp.Or(unknown.Area.Class, job.Application)
-	kind := evidence.Signature{Class: class, Role: evidence.RoleVague, Summary: summary}
+	kind := evidence.Signature{Class: class, Role: evidence.RoleVague}
 	return &clue{Message: unknown.Message, kind: kind, weight: vague, class: class, guessed: true}
 }
 
@@ -49,7 +45,6 @@ func classByWords(cause *clue, errors []*clue, ending Ending) {
 	for _, c := range errors {
 		if c.class == job.Application && c.Area == cause.Area {
 			c.class, c.guessed = c.Area.Class, true
-			c.kind.Summary, c.kind.Advice = "the program stopped at an error about "+c.Area.Name+": {error}", nil
 		}
 	}
 }
@@ -66,8 +61,7 @@ func classByDamage(cause *clue, errors []*clue, ending Ending) {
 	}
 	for _, c := range errors {
 		if c.kind.Crash && c.class == job.Application {
-			c.class, c.guessed = damage.class, true
-			c.kind.Summary, c.kind.Advice = c.kind.Summary+", beside an error in "+partName(damage.class), damage.advice()
+			c.class, c.guessed, c.damage = damage.class, true, damage
 		}
 	}
 }
@@ -111,6 +105,6 @@ func endsInWaitingStack(log evidence.Log, ending Ending) bool {
 
 // explainStack blames no rank, since the one that waits is seldom at fault.
 func (r *Reading) explainStack(frame evidence.Message) {
-	r.Class, r.Summary = job.Hang, "the text ends with a debugger's stack inside communication, and shows no crash"
-	r.Evidence = []string{(&clue{Message: frame}).cite("")}
+	r.Class, r.Summary = job.Hang, Summary{Kind: WaitingStack}
+	r.Quotes = []Quote{(&clue{Message: frame}).quote(Grounds)}
 }

@@ -13,6 +13,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/evidence/logscan"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 func eachLine(change func(string) string) func(string) string {
@@ -118,7 +119,7 @@ func TestMessageAnywhereInAnEndlessLine(t *testing.T) {
 		text := strings.Repeat(".", random.IntN(3*maxLineBytes)) + strings.TrimSpace(watchdogs(3)) + strings.Repeat(".", random.IntN(3*maxLineBytes))
 		size := 1 + random.IntN(4*maxLineBytes)
 		c := conclude(readInPieces(text, func() int { return size }), logs.Unknown, 0)
-		if c.Class != job.CollectiveTimeout || !strings.Contains(c.Evidence[0], "Watchdog") {
+		if c.Class != job.CollectiveTimeout || !strings.Contains(report.OutputEvidence(c)[0], "Watchdog") {
 			t.Fatalf("missed in a line of %d bytes, written %d at a time", len(text), size)
 		}
 	}
@@ -145,8 +146,8 @@ func FuzzLog(f *testing.F) {
 		log := readInPieces(text, func() int { return 1 + int(size) })
 		for _, ending := range []logs.Ending{logs.Unknown, logs.Running, logs.Succeeded, logs.Failed} {
 			d := conclude(log, ending, int(size%9))
-			shown := d.Summary + strings.Join(slices.Concat(d.Evidence, d.Advice, d.LastLines), "")
-			if !slices.Contains(job.Classes, d.Class) || d.Summary == "" || strings.ContainsFunc(shown, unicode.IsControl) {
+			shown := report.OutputSummary(d) + strings.Join(slices.Concat(report.OutputEvidence(d), report.OutputAdvice(d), d.LastLines), "")
+			if !slices.Contains(job.Classes, d.Class) || report.OutputSummary(d) == "" || strings.ContainsFunc(shown, unicode.IsControl) {
 				t.Fatalf("%+v", d)
 			}
 		}

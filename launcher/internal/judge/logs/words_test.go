@@ -7,6 +7,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 func TestAnExceptionTakesTheClassOfTheLibraryThatItNames(t *testing.T) {
@@ -21,8 +22,8 @@ func TestAnExceptionTakesTheClassOfTheLibraryThatItNames(t *testing.T) {
 		for _, ending := range []logs.Ending{logs.Unknown, logs.Failed} {
 			// Only a cause that is Named is ever rerun.
 			r := conclude(read(standard(), line+"\n"), ending, 0)
-			if r.Class != class || r.Clarity != logs.Narrowed || strings.Contains(r.Summary, "?") {
-				t.Errorf("%s: got %s with clarity %d: %s", line, r.Class, r.Clarity, r.Summary)
+			if r.Class != class || r.Clarity != logs.Narrowed || strings.Contains(report.OutputSummary(r), "?") {
+				t.Errorf("%s: got %s with clarity %d: %s", line, r.Class, r.Clarity, report.OutputSummary(r))
 			}
 		}
 		expect(t, conclude(read(standard(), line+"\n"), logs.Running, 0), job.Application, "")
@@ -85,7 +86,7 @@ func TestTheNodeThatAMessageNamesIsTaken(t *testing.T) {
 
 // A cure may follow any exception, so its advice must not rule one out.
 func TestAdviceOnAnExceptionLeavesRoomForACure(t *testing.T) {
-	advice := strings.Join(diagnose(traceback("", "KeyError: 'x'")).Advice, " ")
+	advice := strings.Join(report.OutputAdvice(diagnose(traceback("", "KeyError: 'x'"))), " ")
 	if advice == "" || strings.Contains(advice, "cure") {
 		t.Errorf("the advice is %q", advice)
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"rankwatch.example/rankwatch/launcher/internal/judge"
+	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
 )
@@ -53,7 +54,7 @@ func TestLessonOf(t *testing.T) {
 		"a hang":              {finding: hang(judge.Rerun{}), want: SettingsFailed},
 		"that was cancelled":  {finding: hang(judge.Rerun{Cancelled: true})},
 		"in the shutdown":     {finding: hang(judge.Rerun{Finishing: true})},
-		"of a test suite":     {finding: hang(judge.Rerun{Pointless: "a test suite"})},
+		"of a test suite":     {finding: hang(judge.Rerun{Pointless: logs.TestFailed})},
 		"a dead link":         {finding: judge.Finding{Rule: judge.DeadLink, Class: job.Fabric}},
 		"the program's error": {finding: judge.Finding{Rule: judge.ByMessage, Class: job.Application}},
 	} {

@@ -8,6 +8,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/judge"
+	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
 	"rankwatch.example/rankwatch/launcher/internal/model/settings"
@@ -83,7 +84,7 @@ func TestDecide(t *testing.T) {
 		"calls that can never meet":      {[]change{bug(judge.BugInRecords), pointedBy(record.ByFrame)}, ProgramBug},
 		"unless the program will change": {[]change{bug(judge.BugInRecords), pointedBy(record.ByUser), sets("SOLVER_SAFE")}, withFallback},
 		"but not just its library":       {[]change{bug(judge.BugInRecords), pointedBy(record.ByUser), sets("NCCL_P2P_DISABLE")}, ProgramBug},
-		"a test suite":                   {[]change{func(f *Failure) { f.Finding.Rerun.Pointless = "a test suite" }}, Pointless},
+		"a test suite":                   {[]change{func(f *Failure) { f.Finding.Rerun.Pointless = logs.TestFailed }}, Pointless},
 		"a hang in shutdown":             {[]change{func(f *Failure) { f.Finding.Rerun.Finishing = true }}, WasFinishing},
 
 		"a node is down":               {[]change{class(job.Node, "n2"), noLadder}, NoSpareNode},
