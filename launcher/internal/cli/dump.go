@@ -12,11 +12,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/cluster/fanout"
 	"rankwatch.example/rankwatch/launcher/internal/cluster/observe"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
-	"rankwatch.example/rankwatch/launcher/internal/judge"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/node/collect"
 	"rankwatch.example/rankwatch/launcher/internal/plan/profile"
@@ -68,13 +66,10 @@ func (in *invocation) dump(c *cli.Context) error {
 	if stacks.Place.Waiting {
 		return fmt.Errorf("the job waits for %s to start it; try again later", stacks.Place.Scheduler.Name())
 	}
-	seen := evidence.Evidence{Stage: evidence.Running, Dump: dump.Evidence()}
+	seen := evidence.Evidence{Stage: evidence.Running, Dump: dump.Evidence(), OneLook: true}
 	seen.Dump.Observations, seen.Job.Loaded = observations, survey.Loaded
 	if len(stacks.Place.Jobs) > 0 {
 		seen.Job.Exclusion = stacks.Place.Scheduler.Exclusion()
-	}
-	if judge.StatusOf(seen.Dump.Sample).Verdict.Stuck() {
-		seen.Remarks = []string{"this is a look of " + text.Duration(seen.Dump.Watched) + "; a healthy job may pause for that long"}
 	}
 	finding := in.judge(loaded, seen)
 	switch {

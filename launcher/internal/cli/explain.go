@@ -174,7 +174,7 @@ func (e explanation) lines(j *prepare.Job, commandChanged bool) []string {
 	section("options:", asLines(e.Options))
 	section("hooks:", asLines(e.Hooks))
 	if j.First() != nil {
-		section("cure:", []string{j.CureRemark()})
+		section("cure:", []string{report.StartingWithCure(j.StartingCure())})
 	}
 	if commandChanged {
 		section("command, changed so that variables reach the ranks:", []string{shellescape.QuoteCommand(e.Command)})

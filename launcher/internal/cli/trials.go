@@ -116,7 +116,7 @@ func (runner *trialRunner) trial(trial experiment.Trial) (experiment.Result, err
 	case !runner.explained:
 		// A mistake in the command fails every trial alike.
 		runner.explained = true
-		runner.supervisor.Printer.Say("%s; its output is in %s", last.Summary, trial.Dir)
+		runner.supervisor.Printer.Lines(last.Summary + "; its output is in " + trial.Dir)
 	}
 	return result, nil
 }

@@ -22,8 +22,9 @@ type Evidence struct {
 	Exit Exit  `json:"exit,omitzero"`
 	// AtEnd is what the attempt left behind, such as flight records and the files that it wrote.
 	AtEnd []Observation `json:"at_end,omitempty"`
-	// Remarks say what is amiss in the way in which the job was set up, one sentence each.
-	Remarks []string `json:"remarks,omitempty"`
+	Setup Setup         `json:"setup,omitzero"`
+	// OneLook is set if the dump is all that was seen of the job, as with rankwatch dump.
+	OneLook bool `json:"one_look,omitempty"`
 }
 
 // Stage is how far the attempt has got.
@@ -45,10 +46,22 @@ type Job struct {
 	// Loaded holds the base names of the files that a dump saw the ranks have mapped.
 	Loaded    []string          `json:"loaded,omitempty"`
 	Exclusion nodeset.Exclusion `json:"exclusion,omitzero"`
-	// UnusedAdapter says that the ranks were seen on sockets beside an active adapter, or is empty.
-	UnusedAdapter string `json:"unused_adapter,omitempty"`
+	// UnusedAdapter is nil unless the ranks stayed on sockets for long enough to have opened it.
+	UnusedAdapter *job.UnusedAdapter `json:"unused_adapter,omitempty"`
 	// NoAdapter is set if the nodes are known to have none, so that sockets are the best they can do.
 	NoAdapter bool `json:"no_adapter,omitempty"`
+}
+
+// Setup is what the latest dump found amiss in the way in which the job was set up.
+type Setup struct {
+	// UnmatchedGlobs are those of --watch-file that no file has matched.
+	UnmatchedGlobs []string `json:"unmatched_globs,omitempty"`
+	// MissingVariables names those that did not reach the ranks on MissingOn, a host list such as "n[1-4]".
+	MissingVariables []string `json:"missing_variables,omitempty"`
+	MissingOn        string   `json:"missing_on,omitempty"`
+	// HookMissed is set if the hook that sets PyTorch's timeouts did not run.
+	HookMissed    bool               `json:"hook_missed,omitempty"`
+	UnusedAdapter *job.UnusedAdapter `json:"unused_adapter,omitempty"`
 }
 
 // Life holds the moments at which the job was seen to go on. They tell which facts it has outlived.

@@ -74,7 +74,7 @@ func (f *Finding) NamesCause() bool {
 
 func (f *Finding) slowTransport() job.Class {
 	said := f.Log.Class == job.DegradedTransport && !f.Evidence.Job.NoAdapter
-	return classIf(f.succeeded() != "" && (said || f.Evidence.Job.UnusedAdapter != ""), job.DegradedTransport)
+	return classIf(f.succeeded() != "" && (said || f.Evidence.Job.UnusedAdapter != nil), job.DegradedTransport)
 }
 
 func (f *Finding) succeeded() job.Class {

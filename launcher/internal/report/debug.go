@@ -11,10 +11,11 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/judge"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
+	"rankwatch.example/rankwatch/launcher/internal/run/policy"
 )
 
-// Sample says in one line what a sample saw, and the status that follows from it.
-func Sample(sample evidence.Sample, status judge.Status) string {
+// sampleLine says in one line what a sample saw, and the status that follows from it.
+func sampleLine(sample evidence.Sample, status judge.Status) string {
 	alike := map[string][]int{}
 	for _, p := range sample.Processes {
 		did := cmp.Or(string(p.Movement), "unmeasured") + " " + where(p)
@@ -75,3 +76,31 @@ func Reasoning(f judge.Finding) string {
 	}
 	return strings.Join(parts, "; ")
 }
+
+// Queued is what a sample says of a job that has not started.
+const Queued = "the launcher waits for the scheduler"
+
+// Glance says what a look at one node saw.
+func Glance(sample evidence.Sample, status judge.Status) string {
+	return "one node: " + sampleLine(sample, status)
+}
+
+// Round says what a sample of the whole job saw, and the state in which it leaves the watch.
+func Round(sample evidence.Sample, status judge.Status, state policy.State) string {
+	return sampleLine(sample, status) + "; the watch is " + string(state)
+}
+
+var dumpReasons = map[policy.Action]string{
+	policy.DumpAtAlarm:    "as the output says that the job hangs",
+	policy.DumpEarly:      "as the job looks stuck",
+	policy.DumpToDecide:   "to decide whether to give up",
+	policy.DumpAtDeadline: "as the allocation is about to end",
+	policy.DumpNoProgress: "as the job moves but shows no progress",
+	policy.DumpLongAtWork: "as some ranks have long kept the others waiting",
+}
+
+// WhyDump says why the watch takes a dump.
+func WhyDump(dump policy.Action) string { return "dump, " + dumpReasons[dump] }
+
+// Response says what the policy has made of a dump.
+func Response(response policy.Response) string { return "response: " + string(response) }

@@ -66,7 +66,7 @@ func refusal(f policy.Failure, why policy.Refusal) string {
 		}
 		return "the ranks' calls do not match, which is a bug in the program that no setting cures"
 	case policy.WouldLoseFiles:
-		return "a rerun would overwrite or append to " + FileList(finding.Rerun.Written.Files) + mayRerun
+		return "a rerun would overwrite or append to " + fileList(finding.Rerun.Written.Files) + mayRerun
 	case policy.MayLoseFiles:
 		return "the job may have written files that a rerun would overwrite (" + finding.Rerun.Written.Doubt + ")" + mayRerun
 	case policy.TooLittleTime:
@@ -79,8 +79,8 @@ func refusal(f policy.Failure, why policy.Refusal) string {
 	return "no fallback is left that fits this failure; a profile of your own can add one"
 }
 
-// FileList names the first few of some files.
-func FileList(files []string) string {
+// fileList names the first few of some files.
+func fileList(files []string) string {
 	list := strings.Join(firstFew(files), ", ")
 	if more := len(files) - maxOfOneSort; more > 0 {
 		list += fmt.Sprintf(" and %d more", more)
@@ -110,7 +110,8 @@ func FallbackInFull(fallback record.Fallback) string {
 }
 
 // Recovery says how a run came to succeed, and shows its first failure again, since a fallback can mask a bug.
-func Recovery(first, last record.Attempt) []string {
+// maskedBug is the warning of MaskedBug, or empty.
+func Recovery(first, last record.Attempt, maskedBug string) []string {
 	line := fmt.Sprintf("attempt %d succeeded", last.Number)
 	if last.Fallback != nil {
 		line += " with " + last.Fallback.Change()
@@ -118,7 +119,11 @@ func Recovery(first, last record.Attempt) []string {
 	if len(last.Excluded) > 0 {
 		line += " without " + nodeset.CompressHosts(last.Excluded)
 	}
-	return []string{line, "attempt 1 had " + whatWentWrong(first)}
+	lines := []string{line, "attempt 1 had " + whatWentWrong(first)}
+	if maskedBug != "" {
+		lines = append(lines, Warning(maskedBug))
+	}
+	return lines
 }
 
 func whatWentWrong(attempt record.Attempt) string {

@@ -40,7 +40,7 @@ func evidenceLines(f judge.Finding) []string {
 	if f.Outlived {
 		fromOutput = append(fromOutput, "the job went on communicating long after that error")
 	}
-	return slices.Concat(lines, faultLines(f), f.Evidence.Remarks, limitLines(f), fromOutput, recordLines(f))
+	return slices.Concat(lines, faultLines(f), setupLines(f.Evidence.Setup), limitLines(f), fromOutput, recordLines(f))
 }
 
 // faultInSummary returns the fault that the summary tells, or nil.
@@ -83,6 +83,9 @@ func faultLines(f judge.Finding) []string {
 func limitLines(f judge.Finding) []string {
 	var lines []string
 	dump := f.Dump
+	if f.Evidence.OneLook && judge.StatusOf(dump.Sample).Verdict.Stuck() {
+		lines = append(lines, "this is a look of "+text.Duration(dump.Watched)+"; a healthy job may pause for that long")
+	}
 	if dump.SchedulerError != "" {
 		lines = append(lines, "the scheduler did not list the job's nodes: "+dump.SchedulerError)
 	}

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,7 +59,10 @@ func summaryByRule(f judge.Finding) string {
 	exit := f.Evidence.Exit
 	switch f.Rule {
 	case judge.SlowTransport:
-		return cmp.Or(f.Evidence.Job.UnusedAdapter, OutputSummary(f.Log))
+		if f.Evidence.Job.UnusedAdapter != nil {
+			return UnusedAdapter(*f.Evidence.Job.UnusedAdapter)
+		}
+		return OutputSummary(f.Log)
 	case judge.Succeeded:
 		if f.Certainty != "" {
 			return "the job looked stuck for a while, then went on and succeeded"
@@ -246,10 +248,4 @@ func verbFor(ranks nodeset.Set, one, many string) string {
 		return one
 	}
 	return many
-}
-
-// AtWork says which ranks work while the others wait, and where the first of them is.
-func AtWork(f judge.Finding) string {
-	first := processOf(f, f.Blame.Ranks().First())
-	return fmt.Sprintf("%s (rank %d is %s)", summary(f), first.Rank, where(first))
 }

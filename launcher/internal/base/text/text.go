@@ -57,6 +57,15 @@ func Shorten(s string, limit int) string {
 	return string(runes[:max(limit-3, 0)]) + "..."[:min(limit, 3)]
 }
 
+// Brief lists the first few words, and counts the rest.
+func Brief(words []string) string {
+	const shown = 3
+	if len(words) > shown {
+		return strings.Join(words[:shown], ", ") + " and " + Count(len(words)-shown, "other")
+	}
+	return strings.Join(words, ", ")
+}
+
 // Closest returns the candidate that word is probably a slip for, or "".
 func Closest[S ~string](word string, candidates []S) string {
 	best, least := "", min(len(word)/3+1, 3)+1

@@ -39,3 +39,15 @@ func (n Network) ActivePorts() []Port {
 	}
 	return active
 }
+
+// UnusedAdapter is a job on several nodes that runs on sockets, though RDMA is active.
+type UnusedAdapter struct {
+	Nodes   Count    `json:"nodes"`
+	Devices []string `json:"devices"`
+	// The rest is the remedy: either to unset Variable, whose Value asks for sockets, or to set it
+	// to Interface, or else the Advice of knowledge/variables.toml.
+	Variable  string `json:"variable,omitempty"`
+	Value     string `json:"value,omitempty"`
+	Interface string `json:"interface,omitempty"`
+	Advice    string `json:"advice,omitempty"`
+}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 )
 
@@ -60,15 +61,15 @@ func (s listSyntax) check(variable, value string, network job.Network) []Mistake
 
 	var mistakes []Mistake
 	if absent != nil {
-		mistakes = append(mistakes, newMistake(variable+" names "+brief(absent)+", which the node does not have", activeNote(network)))
+		mistakes = append(mistakes, newMistake(variable+" names "+text.Brief(absent)+", which the node does not have", activeNote(network)))
 	}
 	if down != nil {
-		mistakes = append(mistakes, newMistake(variable+" names "+brief(down)+", with no active port", activeNote(network)))
+		mistakes = append(mistakes, newMistake(variable+" names "+text.Brief(down)+", with no active port", activeNote(network)))
 	}
 	alsoMatched = slices.DeleteFunc(alsoMatched, func(device string) bool { return slices.Contains(listed, device) })
 	if len(alsoMatched) > 0 {
 		exactly := strings.TrimSuffix(value, list) + "=" + list
-		found := variable + " matches by prefix, so it also covers " + brief(alsoMatched)
+		found := variable + " matches by prefix, so it also covers " + text.Brief(alsoMatched)
 		mistakes = append(mistakes, newMistake(found, fmt.Sprintf("for exact names, set it to %q", exactly)))
 	}
 	return mistakes
@@ -93,5 +94,5 @@ func activeNote(network job.Network) string {
 	if names == nil {
 		return "it has no active adapter"
 	}
-	return "active: " + brief(names)
+	return "active: " + text.Brief(names)
 }

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -20,30 +19,29 @@ type socketCause struct {
 	Expected  bool
 }
 
-// Degraded returns a sentence, with its remedy, if a job on several nodes runs
-// on sockets beside an active adapter, and otherwise "". usesVerbs says that a
+// Degraded returns the adapter and the remedy if a job on several nodes runs
+// on sockets beside an active adapter, and otherwise nil. usesVerbs says that a
 // rank has a file in /dev/infiniband open. facts.Env should be the attempt's
 // own environment, so that a variable that asks for sockets can be named.
-func Degraded(facts job.Facts, usesVerbs bool) string {
+func Degraded(facts job.Facts, usesVerbs bool) *job.UnusedAdapter {
 	if usesVerbs || facts.Scale.Nodes < 2 {
-		return ""
+		return nil
 	}
 	ports := facts.Network.ActivePorts()
 	if slices.ContainsFunc(ports, func(port job.Port) bool { return known().AdaptersWithoutVerbs.Match(port.Device) }) {
-		return ""
+		return nil
 	}
 	// An Ethernet port without a RoCE address is an ordinary network card.
 	ports = slices.DeleteFunc(ports, func(port job.Port) bool { return port.LinkLayer == "Ethernet" && port.GIDIndex < 0 })
 	i := slices.IndexFunc(known().Sockets, func(cause socketCause) bool { return cause.fits(facts) })
 	if len(ports) == 0 || i < 0 {
-		return ""
+		return nil
 	}
-	remedy := known().Sockets[i].remedy(facts, ports)
-	if remedy == "" {
-		return ""
+	unused := known().Sockets[i].remedy(facts, ports)
+	if unused != nil {
+		unused.Nodes, unused.Devices = facts.Scale.Nodes, devices(ports)
 	}
-	return text.Printable(fmt.Sprintf("the job runs on sockets between its %d nodes, though RDMA is active on %s; %s",
-		facts.Scale.Nodes, brief(devices(ports)), remedy))
+	return unused
 }
 
 func (c socketCause) fits(facts job.Facts) bool {
@@ -51,15 +49,15 @@ func (c socketCause) fits(facts job.Facts) bool {
 		slices.ContainsFunc(facts.Libraries, func(library job.Library) bool { return slices.Contains(c.Libraries, library.Name) })
 }
 
-// remedy is "" where the job can do no better.
-func (c socketCause) remedy(facts job.Facts, ports []job.Port) string {
+// remedy fills in only that part of its result. It is nil where the job can do no better.
+func (c socketCause) remedy(facts job.Facts, ports []job.Port) *job.UnusedAdapter {
 	switch {
 	case c.Expected:
-		return ""
+		return nil
 	case c.Variable != "":
-		return fmt.Sprintf("%s=%s asks for that, so unset it to use RDMA", c.Variable, text.Shorten(facts.Env[c.Variable], 40))
+		return &job.UnusedAdapter{Variable: c.Variable, Value: text.Shorten(facts.Env[c.Variable], 40)}
 	case c.Interface == "":
-		return c.Remedy
+		return &job.UnusedAdapter{Advice: c.Remedy}
 	}
 	inUse := strings.Split(facts.Env[c.Interface], ",")
 	for _, candidate := range facts.Network.Interfaces {
@@ -67,14 +65,14 @@ func (c socketCause) remedy(facts job.Facts, ports []job.Port) string {
 			inUse = append(inUse, candidate.Name)
 		}
 	}
-	remedy := ""
+	var remedy *job.UnusedAdapter
 	for _, port := range slices.Backward(ports) {
 		switch {
 		case port.Interface == "":
 		case slices.Contains(inUse, port.Interface):
-			return ""
+			return nil
 		default:
-			remedy = fmt.Sprintf("set %s=%s to carry them over the adapter", c.Interface, port.Interface)
+			remedy = &job.UnusedAdapter{Variable: c.Interface, Interface: port.Interface}
 		}
 	}
 	return remedy

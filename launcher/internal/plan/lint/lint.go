@@ -65,12 +65,3 @@ func isSetting(name string) bool {
 	}
 	return false
 }
-
-// brief joins the first few words.
-func brief(words []string) string {
-	const shown = 3
-	if len(words) > shown {
-		return strings.Join(words[:shown], ", ") + " and " + text.Count(len(words)-shown, "other")
-	}
-	return strings.Join(words, ", ")
-}

@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -111,10 +112,10 @@ func TestDegraded(t *testing.T) {
 		verbs                bool
 		want                 string
 	}{
-		{"NCCL", "pytorch nccl", "", 4, node, false, "the job runs on sockets between its 4 nodes, though RDMA is active on mlx5_1, mlx5_10; check that libibverbs*require-ib*"},
-		{"asked for", "nccl", "NCCL_IB_DISABLE=1", 2, node, false, "*NCCL_IB_DISABLE=1 asks for that*"},
+		{"NCCL", "pytorch nccl", "", 4, node, false, "{Nodes:4 Devices:[mlx5_1 mlx5_10] * Advice:check that libibverbs*require-ib*"},
+		{"asked for", "nccl", "NCCL_IB_DISABLE=1", 2, node, false, "*Variable:NCCL_IB_DISABLE Value:1 Interface: *"},
 		{"MPI", "openmpi", "NCCL_IB_DISABLE=1", 2, node, false, "*built with UCX or verbs*"},
-		{"Gloo off the adapter", "pytorch", "", 2, node, false, "*set GLOO_SOCKET_IFNAME=ib0*"},
+		{"Gloo off the adapter", "pytorch", "", 2, node, false, "*Variable:GLOO_SOCKET_IFNAME Value: Interface:ib0 *"},
 		{"Gloo on the adapter", "pytorch", "GLOO_SOCKET_IFNAME=ib1", 2, node, false, ""},
 		{"verbs in use", "nccl", "", 2, node, true, ""},
 		{"one node", "nccl", "", 1, node, false, ""},
@@ -124,10 +125,14 @@ func TestDegraded(t *testing.T) {
 		{"port down", "nccl", "", 2, only(node.Ports[0]), false, ""},
 		{"Omni-Path", "openmpi", "", 2, only(job.Port{Device: "hfi1_0", LinkLayer: "InfiniBand", Active: true}), false, ""},
 		{"plain Ethernet", "nccl", "", 2, only(job.Port{Device: "irdma0", LinkLayer: "Ethernet", Active: true, GIDIndex: -1}), false, ""},
-		{"RoCE", "nccl", "", 2, only(job.Port{Device: "rxe0", LinkLayer: "Ethernet", Active: true, GIDIndex: 1}), false, "*active on rxe0*"},
+		{"RoCE", "nccl", "", 2, only(job.Port{Device: "rxe0", LinkLayer: "Ethernet", Active: true, GIDIndex: 1}), false, "*Devices:[rxe0] *"},
 	} {
 		facts := job.Facts{Libraries: librariesOf(c.libraries), Env: envOf(c.env), Scale: job.Scale{Nodes: c.nodes}, Network: c.network}
-		if got := Degraded(facts, c.verbs); !(text.Globs{c.want}).Match(got) {
+		unused, got := Degraded(facts, c.verbs), ""
+		if unused != nil {
+			got = fmt.Sprintf("%+v", *unused)
+		}
+		if !(text.Globs{c.want}).Match(got) {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}

@@ -59,9 +59,9 @@ func (r unreadRule) mistake(found []string, where string, replacements []string)
 	}
 	fix := r.Fix
 	if replacements != nil {
-		fix = joinClauses(fix, "use "+brief(replacements))
+		fix = joinClauses(fix, "use "+text.Brief(replacements))
 	}
-	return newMistake(fmt.Sprintf("%s %s no effect%s: %s", brief(found), verb, where, r.Reason), fix)
+	return newMistake(fmt.Sprintf("%s %s no effect%s: %s", text.Brief(found), verb, where, r.Reason), fix)
 }
 
 // scope reports whether the rule is known to apply, and to what. It does not

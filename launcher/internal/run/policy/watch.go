@@ -56,14 +56,14 @@ type Action string
 // The actions. After a dump, Respond says what follows.
 const (
 	Wait           Action = "wait"
-	Glance         Action = "sample one node"
+	Glance         Action = "glance"
 	Sample         Action = "sample"
-	DumpAtAlarm    Action = "dump, as the output says that the job hangs"
-	DumpEarly      Action = "dump, as the job looks stuck"
-	DumpToDecide   Action = "dump, to decide whether to give up"
-	DumpAtDeadline Action = "dump, as the allocation is about to end"
-	DumpNoProgress Action = "dump, as the job moves but shows no progress"
-	DumpLongAtWork Action = "dump, as some ranks have long kept the others waiting"
+	DumpAtAlarm    Action = "dump-at-alarm"
+	DumpEarly      Action = "dump-early"
+	DumpToDecide   Action = "dump-to-decide"
+	DumpAtDeadline Action = "dump-at-deadline"
+	DumpNoProgress Action = "dump-no-progress"
+	DumpLongAtWork Action = "dump-long-at-work"
 )
 
 const (

@@ -18,6 +18,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/plan/argv"
 	"rankwatch.example/rankwatch/launcher/internal/plan/lint"
 	"rankwatch.example/rankwatch/launcher/internal/plan/profile"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 // Turn says which attempt of a run is to be prepared, and what it takes over from those before it.
@@ -53,13 +54,11 @@ func (j *Job) Attempt(turn Turn) Attempt {
 	a.Plan.Env, a.Plan.Origins = merged(a.Plan.Env), merged(a.Plan.Origins)
 	mark, marks := ranks.NewMark(j.Facts.Env)
 	a.Mark, a.Scratch = mark, "/tmp/rankwatch-"+mark+"-"
-	j.offer(&a, j.CollectiveRecordsEnv(a.Scratch), "rankwatch, to ask NCCL and PyTorch at a hang")
+	j.offer(&a, j.CollectiveRecordsEnv(a.Scratch), report.Origin(report.AskLibraries))
 	a.LeavesScratch = j.Uses("pytorch") && j.Uses("nccl", "rccl")
-	warnings := slices.Concat(a.Plan.Warnings, j.timeouts(&a))
-	preloads, err := j.preload(&a, turn)
-	if err != nil {
-		warnings = append(warnings, err.Error())
-	}
+	timeoutWarnings := j.timeouts(&a)
+	preloads, preloadWarnings := j.preload(&a, turn)
+	warnings := slices.Concat(a.Plan.Warnings, timeoutWarnings, preloadWarnings)
 	a.Options.Expected = a.Plan.Env
 
 	delivery := argv.Delivery{
@@ -77,7 +76,7 @@ func (j *Job) Attempt(turn Turn) Attempt {
 	if turn.Number > 1 {
 		delivery.Arguments = j.Watch.ResumeArgs
 	} else if err := j.ResumeObstacle(); err != nil {
-		warnings = append(warnings, "there will be no retry: "+err.Error())
+		warnings = append(warnings, report.NoRetryAhead(err))
 	}
 	a.Command = j.Launch.Deliver(delivery)
 	a.Warnings = append(warnings, a.Warnings...)
@@ -147,10 +146,10 @@ func (j *Job) timeouts(a *Attempt) (warnings []string) {
 	}
 	dir, err := torchhook.Install(sharedFolder())
 	if err != nil {
-		return []string{"PyTorch's timeouts stay as they are: " + err.Error() + "; point XDG_CACHE_HOME at a folder that every node sees"}
+		return []string{report.TimeoutHookNotWritten(err)}
 	}
 	if reason := torchhook.Defeated(j.Args); reason != "" {
-		warnings = []string{"PyTorch's timeouts stay as they are: " + reason}
+		warnings = []string{report.TimeoutHookDefeated(reason)}
 	}
 	a.set(torchhook.Env(dir, timeout, a.Plan.Over(j.Facts.Env)), origin)
 	a.Options.Hooked = true

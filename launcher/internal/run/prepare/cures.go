@@ -2,13 +2,13 @@ package prepare
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
 	"rankwatch.example/rankwatch/launcher/internal/plan/profile"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 	"rankwatch.example/rankwatch/launcher/internal/run/cures"
 )
 
@@ -148,16 +148,10 @@ func (j *Job) CureWarning(fallback *record.Fallback) string {
 	return j.Cure.Warning
 }
 
-// CureRemark says that the job starts with its cure, what that costs, and how to undo it.
-func (j *Job) CureRemark() string {
+// StartingCure is what there is to tell of the job's cure, which must not be nil.
+func (j *Job) StartingCure() report.RememberedCure {
 	cure := j.Cure
-	remark := fmt.Sprintf("starting with the remembered cure %s: %s (cost: %s; %s; until %s); to undo, run rankwatch cures forget %s, or use --no-cures",
-		cure.Fallback.Name, cure.Fallback.Effect(), cure.Cost(), cure.Evidence(), cure.Lapses.Format(time.DateOnly), cure.ID)
-	if cure.Fallback.Warning != "" {
-		remark += "; warning: " + cure.Fallback.Warning
+	return report.RememberedCure{
+		ID: cure.ID, Fallback: cure.Fallback, History: cure.Evidence(), Cost: cure.Cost(), Warning: cure.Warning, Lapses: cure.Lapses,
 	}
-	if cure.Warning != "" {
-		remark += "; warning: without it, " + cure.Warning
-	}
-	return remark
 }

@@ -10,6 +10,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
 	"rankwatch.example/rankwatch/launcher/internal/model/settings"
 	"rankwatch.example/rankwatch/launcher/internal/plan/profile"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 func TestCureIsEarnedByOneBinaryAndStatesItsCost(t *testing.T) {
@@ -50,7 +51,7 @@ func TestCureIsEarnedByOneBinaryAndStatesItsCost(t *testing.T) {
 	must(second.NotePass(&ladder[0], ""))
 
 	third := launch()
-	if third.First() == nil || !strings.Contains(third.CureRemark(), "cost: severe") || !strings.Contains(third.CureRemark(), "likely a bug") {
+	if third.First() == nil || !strings.Contains(report.StartingWithCure(third.StartingCure()), "cost: severe") || !strings.Contains(report.StartingWithCure(third.StartingCure()), "likely a bug") {
 		t.Errorf("the job starts with %v", third.Cure)
 	}
 	must(os.WriteFile("a.out", []byte("\x00two"), 0o755))

@@ -1,7 +1,6 @@
 package prepare
 
 import (
-	"fmt"
 	"os"
 	"strings"
 
@@ -10,29 +9,29 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/node/calls"
 	"rankwatch.example/rankwatch/launcher/internal/node/preload"
 	"rankwatch.example/rankwatch/launcher/internal/node/yama"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
 // preload adds rankwatch's libraries to the attempt's plan, and returns the variables that load them, which are for the ranks alone.
-func (j *Job) preload(a *Attempt, turn Turn) (job.Env, error) {
-	var purposes []string
+func (j *Job) preload(a *Attempt, turn Turn) (env job.Env, warnings []string) {
+	var purposes []report.Purpose
 	var libraries []preload.Library
 	optIn := j.chooses(j.Watch.PtraceOptIn, yama.Scope() == 1)
 	if optIn {
-		purposes = append(purposes, "allow stack dumps under Yama")
+		purposes = append(purposes, report.AllowDumps)
 	}
 	if j.chooses(j.Watch.RecordCalls, turn.AfterDeadlock && j.Uses("openmpi", "mpich", "mvapich", "intelmpi", "cray-mpich")) {
-		purposes = append(purposes, "record MPI calls")
+		purposes = append(purposes, report.RecordCalls)
 		libraries = append(libraries, preload.Library{Name: "calls", Content: calls.Library()})
 	}
 	if len(purposes) == 0 {
 		return nil, nil
 	}
-	purpose := strings.Join(purposes, " and ")
 	env, err := preload.Prepare(sharedFolder(), a.Plan.Over(j.Facts.Env), optIn, libraries...)
 	if err != nil {
-		return nil, fmt.Errorf("cannot %s: %w; point XDG_CACHE_HOME at a folder that every node sees", purpose, err)
+		return nil, []string{report.CannotPreload(purposes, err)}
 	}
-	a.set(env, "rankwatch, to "+purpose)
+	a.set(env, report.Origin(purposes...))
 	return env, nil
 }
 

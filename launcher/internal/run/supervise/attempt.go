@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/shield"
-	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/cluster/observe"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/evidence/logscan"
@@ -17,6 +16,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 	"rankwatch.example/rankwatch/launcher/internal/node/written"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 	"rankwatch.example/rankwatch/launcher/internal/run/child"
 	"rankwatch.example/rankwatch/launcher/internal/run/output"
 	"rankwatch.example/rankwatch/launcher/internal/run/policy"
@@ -66,14 +66,14 @@ func (r *run) start(turn prepare.Turn) (*attempt, error) {
 	a.follower = output.NewFollower(a.log.Stream, watch.Progress, a.broken)
 	a.files = a.follower.Files(watch.WatchFiles, r.job.Launch.OutputFiles...)
 	a.withFiles(a.files.SkipPresent)
-	var remarks []string
 	if turn.Fallback != nil && !slices.Contains(r.tried, turn.Fallback.Name) {
 		r.tried = append(r.tried, turn.Fallback.Name)
 	}
+	lead := ""
 	if turn.Fallback != nil && turn.Number == 1 {
-		remarks = []string{r.job.CureRemark()}
+		lead = report.StartingWithCure(r.job.StartingCure())
 	}
-	r.warn(slices.Concat(a.launch.Warnings, r.job.Lint()), remarks...)
+	r.warnAfter(lead, slices.Concat(a.launch.Warnings, r.job.Lint()))
 
 	started := time.Now()
 	a.writes = written.Start()
@@ -108,7 +108,7 @@ func (c counted) Scan(data []byte, waiting int) {
 }
 
 func (a *attempt) broken(cause error) {
-	a.Printer.Say("warning: part of the watch has failed, and the job runs on without it: %v; please report this", cause)
+	a.Printer.Lines(report.Warning(report.WatchBroken(cause)))
 }
 
 // shield keeps a bug in the watching from taking the job down.
@@ -154,7 +154,7 @@ func (a *attempt) withFiles(work func()) {
 		return nil
 	})
 	if err != nil {
-		a.warn([]string{"the files that count as output could not be read in " + text.Duration(fileTimeout) + "; check their file system"})
+		a.warn(report.OutputFilesUnread(fileTimeout))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/shield"
-	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/judge"
 	"rankwatch.example/rankwatch/launcher/internal/model/settings"
 	"rankwatch.example/rankwatch/launcher/internal/node/collect"
@@ -52,7 +51,7 @@ func (a *attempt) succeeded() {
 	}
 	a.entry().Diagnosis = report.Describe(a.finding)
 	if a.finding.Rule == judge.SlowTransport {
-		a.warn([]string{a.entry().Summary})
+		a.warn(a.entry().Summary)
 	}
 	a.remember()
 }
@@ -68,7 +67,7 @@ func (a *attempt) remember() {
 		err = shield.Within(fileTimeout, func() error { return a.job.NoteFailure(a.turn.Fallback) })
 	}
 	if err != nil {
-		a.warn([]string{"the cure was not remembered: " + err.Error()})
+		a.warn(report.CureNotRemembered(err))
 	}
 }
 
@@ -95,12 +94,12 @@ func (a *attempt) failed() policy.Decision {
 	entry.Diagnosis, entry.FilesWritten = report.Describe(finding), finding.Rerun.Written.Files
 	misplaced := settings.Misplaced(a.job.Args, entry.LastLines)
 	if misplaced != "" && !entry.Ended {
-		entry.Summary += "; if " + misplaced + " was meant for rankwatch, put it before " + text.Printable(a.job.Args[0])
+		entry.Summary = report.WithMisplacedOption(entry.Summary, misplaced, a.job.Args[0])
 	}
 	if entry.Number == 1 {
 		a.maskedBug = report.MaskedBug(finding)
 	}
-	lead := a.showFailure()
+	heldBack := a.showFailure()
 	a.remember()
 
 	failure := a.gather(a.failure())
@@ -111,7 +110,11 @@ func (a *attempt) failed() policy.Decision {
 		a.observer.Clear(context.Background(), a.job.Facts.Env)
 	}
 	entry.Next = report.Decision(failure, decision)
-	a.lines(lead + entry.Next)
+	if heldBack {
+		a.say(report.SummaryAndNext(*entry))
+	} else {
+		a.say(entry.Next)
+	}
 	a.offerCures(failure, decision)
 	return decision
 }

@@ -56,7 +56,7 @@ func (a *attempt) dump(ctx context.Context, deciding bool) bool {
 	if len(stacks.Processes) > 0 {
 		taken.Observations = a.observer.Collect(ctx, a.question(occasion))
 	}
-	a.facts.Dump, a.facts.Life.Woke, a.facts.Remarks = taken, time.Time{}, a.remarks(stacks.Survey, taken)
+	a.facts.Dump, a.facts.Life.Woke, a.facts.Setup = taken, time.Time{}, a.setup(stacks.Survey, taken)
 	a.unsavedStacks = new(stacks.Snapshot())
 	return true
 }

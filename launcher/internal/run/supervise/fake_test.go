@@ -3,7 +3,6 @@ package supervise
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -131,8 +130,6 @@ func (s story) play(t *testing.T) (result outcome) {
 }
 
 func (m *fakeMachine) now() time.Duration { return time.Since(m.began) }
-
-func (m *fakeMachine) Say(format string, args ...any) { m.Lines(fmt.Sprintf(format, args...)) }
 
 func (m *fakeMachine) Lines(texts ...string) {
 	m.mutex.Lock()

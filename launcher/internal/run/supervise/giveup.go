@@ -30,7 +30,7 @@ func (a *attempt) giveUp(ctx context.Context) {
 		switch a.policy.Fate(time.Now(), a.chosen, a.launcherRestarts) {
 		case policy.LeaveRunning:
 		case policy.HasWoken:
-			a.say("the job shows life again, and runs on")
+			a.say(report.Woke)
 		case policy.RestartRanks:
 			a.restartRanks(ctx)
 		case policy.EndAttempt:
@@ -43,14 +43,14 @@ func (a *attempt) giveUp(ctx context.Context) {
 
 // restartRanks ends only the ranks, for a launcher that the user has told to start them again.
 func (a *attempt) restartRanks(ctx context.Context) {
-	a.say("ending the stuck ranks, so that their launcher restarts them")
+	a.say(report.RestartingRanks)
 	a.observer.EndRanks(ctx)
 	a.facts.Life.Restarted, a.shown = time.Now(), nil
 	a.policy.Restart(time.Now())
 }
 
 func (a *attempt) end(ctx context.Context) {
-	a.say("ending attempt %d", a.turn.Number)
+	a.say(report.EndingAttempt(a.turn.Number))
 	a.entry().Ended = true
 	a.save()
 	a.process.NoteEnding()

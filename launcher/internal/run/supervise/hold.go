@@ -9,13 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/cluster/observe"
 	"rankwatch.example/rankwatch/launcher/internal/report"
 	"rankwatch.example/rankwatch/launcher/internal/run/policy"
 )
-
-const menu = "type a letter and Enter: d dump again, a [RANK] attach gdb, w keep waiting, r retry with the next fallback, q quit"
 
 // echoTime covers what a launcher prints on its own account, such as srun's "got SIGCONT" after fg.
 const echoTime = 2 * time.Second
@@ -24,22 +21,22 @@ const echoTime = 2 * time.Second
 func (a *attempt) hold(ctx context.Context) policy.Choice {
 	rank := max(a.entry().Suspects.First(), 0)
 	if steps := a.observer.Locate(ctx).Steps; len(steps) > 0 {
-		a.say("to look at rank %d: rankwatch attach --job %s %d", rank, steps[0].ID(), rank)
+		a.say(report.AttachByStep(rank, steps[0].ID()))
 	} else {
-		a.say("to look at rank %d, on %s: rankwatch attach --pid %d %d", rank, observe.Here().Name, a.pid, rank)
+		a.say(report.AttachByLauncher(rank, observe.Here().Name, a.pid))
 	}
 	if !a.machine.HasKeyboard() {
 		return policy.NoChoice
 	}
 	if files := a.finding.Rerun.Written.Files; len(files) > 0 {
-		a.say("warning: a retry would overwrite or append to %s", report.FileList(files))
+		a.say(report.RetryWouldOverwrite(files))
 	}
 	// Whole lines, so that a stray key or a pasted command cannot end the job.
 	answers := make(chan string, 16)
 	a.machine.Divert(answers)
 	defer a.machine.Divert(nil)
 	for {
-		a.say(menu)
+		a.say(report.HoldMenu)
 		answer, given := a.nextAnswer(ctx, answers, time.Now().Add(echoTime))
 		if !given {
 			return policy.NoChoice
@@ -57,7 +54,7 @@ func (a *attempt) hold(ctx context.Context) policy.Choice {
 		case answer == "q" || answer == "quit":
 			return policy.ChoseToQuit
 		case answer == "w" || answer == "wait":
-			a.say("waiting; you will be asked again if the job still hangs in %s or so", text.Duration(a.job.Watch.HangAfter))
+			a.say(report.WaitingOn(a.job.Watch.HangAfter))
 			a.policy.Restart(time.Now())
 			return policy.NoChoice
 		}
@@ -79,7 +76,7 @@ func (a *attempt) nextAnswer(ctx context.Context, answers <-chan string, since t
 		case <-tick:
 			life, _ := a.lastLife()
 			if life.After(since) && !a.cancelled() {
-				a.say("the job shows life again, and the keyboard is its own")
+				a.say(report.WokeFromHold)
 				a.noteLife()
 				return "", false
 			}
@@ -90,21 +87,21 @@ func (a *attempt) nextAnswer(ctx context.Context, answers <-chan string, since t
 func (a *attempt) attach(ctx context.Context, typed string) {
 	rank, err := strconv.Atoi(typed)
 	if err != nil {
-		a.say("%q is not a rank; give one number, as in a 3", typed)
+		a.say(report.NotARank(typed))
 		return
 	}
 	debugger, err := a.observer.Debugger(ctx, rank)
 	if err != nil {
-		a.lines(strings.Split(err.Error(), "\n")...)
+		a.say(strings.Split(err.Error(), "\n")...)
 		return
 	}
-	a.say("%s", debugger.Banner)
+	a.say(debugger.Banner)
 	a.machine.Lend(func() {
 		cmd := exec.Command(debugger.Path, debugger.Args[1:]...)
 		cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = debugger.Env, os.Stdin, os.Stderr, os.Stderr
 		err = cmd.Run()
 	})
 	if err != nil {
-		a.say("gdb ended with an error: %v", err)
+		a.say(report.DebuggerFailed(err))
 	}
 }

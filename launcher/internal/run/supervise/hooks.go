@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 	"rankwatch.example/rankwatch/launcher/internal/run/hooks"
 )
 
@@ -23,6 +24,6 @@ func (r *run) runHook(event hooks.Event, attempt record.Attempt, fallback *recor
 func (r *run) notify(event hooks.Event, attempt record.Attempt) {
 	err := r.runHook(event, attempt, attempt.Fallback)
 	if err != nil && !errors.Is(err, hooks.ErrUntrusted) {
-		r.say("warning: %v", err)
+		r.say(report.Warning(err.Error()))
 	}
 }

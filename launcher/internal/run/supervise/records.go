@@ -10,6 +10,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/base/shield"
 	"rankwatch.example/rankwatch/launcher/internal/plan/lint"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 	"rankwatch.example/rankwatch/launcher/internal/report/store"
 )
 
@@ -36,7 +37,7 @@ func (r *run) keep(write func() error) {
 	}
 	if err != nil && !r.saveFailed {
 		r.saveFailed = true
-		r.Printer.Say("warning: records are not being saved: %v; name a writable folder with room with --run-dir", err)
+		r.Printer.Lines(report.Warning(report.RecordsNotSaved(err)))
 	}
 }
 

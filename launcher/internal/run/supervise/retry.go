@@ -70,7 +70,7 @@ func (a *attempt) leftOver() error {
 	a.survivors.Silent = policy.MayStillRun(a.survivors.Silent, a.finding)
 	err := a.survivors.Err()
 	if err != nil {
-		a.warn([]string{err.Error()})
+		a.warn(err.Error())
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/evidence/logscan"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 	"rankwatch.example/rankwatch/launcher/internal/report/store"
 	"rankwatch.example/rankwatch/launcher/internal/run/child"
 	"rankwatch.example/rankwatch/launcher/internal/run/hooks"
@@ -25,7 +26,6 @@ import (
 
 // Printer tells the user, as ui.Printer does.
 type Printer interface {
-	Say(format string, args ...any)
 	Lines(lines ...string)
 }
 
@@ -137,13 +137,13 @@ func (r *run) finish(last *attempt) {
 	})
 	r.record.Outcome, r.record.ExitCode = outcome, &status
 	if outcome == record.Recovered {
-		r.announceRecovery(*entry)
+		r.say(report.Recovery(r.record.Attempts[0], *entry, r.maskedBug)...)
 	}
 	r.save()
 	if r.kept {
 		r.keep(func() error { return r.folder.SaveReports(r.record) })
 		if r.spoke && !r.saveFailed && (r.record.Outcome != record.Succeeded || last.reported) {
-			r.say("%s; the report is in %s", r.record.Outcome, r.folder.Path())
+			r.say(report.Closing(r.record.Outcome, r.folder.Path()))
 		}
 	}
 	r.notify(hooks.Finish, *entry)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/cluster/observe"
+	"rankwatch.example/rankwatch/launcher/internal/report"
 	"rankwatch.example/rankwatch/launcher/internal/run/policy"
 )
 
@@ -39,9 +40,9 @@ func (a *attempt) onSockets(ctx context.Context, place observe.Place, sure bool)
 	survey := a.observer.Survey(ctx)
 	a.job.Learn(survey.Libraries, survey.Scale, survey.Network)
 	unused := a.unusedAdapter(survey)
-	if sure && len(survey.Libraries) > 0 {
+	if unused != nil && sure && len(survey.Libraries) > 0 {
 		a.facts.Job.UnusedAdapter = unused
-		a.warn([]string{unused})
+		a.warn(report.UnusedAdapter(*unused))
 	}
-	return unused != ""
+	return unused != nil
 }

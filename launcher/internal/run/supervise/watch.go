@@ -84,7 +84,7 @@ func (a *attempt) sleep(ctx context.Context, until time.Time) {
 	case <-a.machine.keys().resumed:
 		a.policy.Restart(time.Now())
 	case <-a.machine.keys().dumpWanted:
-		a.say("dumping; the job runs on")
+		a.say(report.Dumping)
 		a.dumpOnDemand(ctx)
 	}
 }
@@ -96,14 +96,14 @@ func (a *attempt) act(ctx context.Context, action policy.Action) {
 		status := judge.StatusOf(sample)
 		a.noteLife()
 		a.policy.Glanced(time.Now(), status)
-		a.debug(func() string { return "one node: " + report.Sample(sample, status) })
+		a.debug(func() string { return report.Glance(sample, status) })
 	case policy.Sample:
 		sample := a.observer.Sample(ctx)
 		if ctx.Err() == nil {
 			a.noteSample(sample)
 		}
 	default:
-		a.debug(func() string { return string(action) })
+		a.debug(func() string { return report.WhyDump(action) })
 		if a.dump(ctx, action == policy.DumpToDecide) {
 			a.respond(ctx, action)
 		}
@@ -115,16 +115,14 @@ func (a *attempt) noteSample(sample observe.Sample) {
 	a.policy.Deadline(sample.Place.End())
 	if sample.Place.Waiting {
 		a.policy.Queue(sample.Time)
-		a.debug(func() string { return "the launcher waits for the scheduler" })
+		a.debug(func() string { return report.Queued })
 		return
 	}
 	status := judge.StatusOf(sample.Sample)
 	a.launcherRestarts = sample.LauncherRestarts
 	a.policy.Sampled(sample.Time, status)
 	a.noteMovement(sample.Time, status.Verdict)
-	a.debug(func() string {
-		return report.Sample(sample.Sample, status) + "; the watch is " + string(a.policy.State())
-	})
+	a.debug(func() string { return report.Round(sample.Sample, status, a.policy.State()) })
 }
 
 func (a *attempt) respond(ctx context.Context, dump policy.Action) {
@@ -132,7 +130,7 @@ func (a *attempt) respond(ctx context.Context, dump policy.Action) {
 	a.noteLife()
 	finding := a.judge()
 	response := a.policy.Respond(time.Now(), dump, finding.Status)
-	a.debug(func() string { return "response: " + string(response) })
+	a.debug(func() string { return report.Response(response) })
 	switch response {
 	case policy.Ignore:
 	case policy.Note:
@@ -148,7 +146,7 @@ func (a *attempt) respond(ctx context.Context, dump policy.Action) {
 
 func (a *attempt) dumpOnDemand(ctx context.Context) {
 	if !a.dump(ctx, false) {
-		a.say("there are no ranks to dump: the job waits for the scheduler, or has ended")
+		a.say(report.NothingToDump)
 		return
 	}
 	a.shown = nil

@@ -1,18 +1,24 @@
 package supervise
 
 import (
+	"maps"
 	"slices"
 
 	"rankwatch.example/rankwatch/launcher/internal/cluster/observe"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
+	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 	"rankwatch.example/rankwatch/launcher/internal/plan/lint"
-	"rankwatch.example/rankwatch/launcher/internal/report"
 )
 
-// remarks returns what is amiss in the ranks' surroundings.
-func (a *attempt) remarks(survey observe.Survey, dump *evidence.Dump) []string {
-	amiss := report.Surroundings{Missing: survey.Missing, HookMissed: survey.HookMissed}
+// setup returns what is amiss in the ranks' surroundings.
+func (a *attempt) setup(survey observe.Survey, dump *evidence.Dump) evidence.Setup {
+	amiss := evidence.Setup{
+		MissingVariables: slices.Sorted(maps.Keys(survey.Missing)),
+		MissingOn:        nodeset.CompressHosts(slices.Concat(slices.Collect(maps.Values(survey.Missing))...)),
+		HookMissed:       survey.HookMissed,
+	}
 	for _, glob := range a.job.Watch.WatchFiles {
 		if !a.files.Matched(glob) {
 			amiss.UnmatchedGlobs = append(amiss.UnmatchedGlobs, glob)
@@ -23,11 +29,11 @@ func (a *attempt) remarks(survey observe.Survey, dump *evidence.Dump) []string {
 	if started {
 		amiss.UnusedAdapter = a.unusedAdapter(survey)
 	}
-	return report.Remarks(amiss)
+	return amiss
 }
 
-// unusedAdapter says that the job runs on sockets beside an active adapter, or returns "".
-func (a *attempt) unusedAdapter(survey observe.Survey) string {
+// unusedAdapter is nil unless the job runs on sockets beside an active adapter.
+func (a *attempt) unusedAdapter(survey observe.Survey) *job.UnusedAdapter {
 	facts := a.job.Facts
 	facts.Env = a.launch.Env
 	return lint.Degraded(facts, survey.UsesVerbs)
