@@ -206,11 +206,13 @@ func TestBenchVerdictAtScale(t *testing.T) {
 		new(evidence.Roster).Account(&sample, evidence.Search{Complete: true})
 		dump := evidence.NewDump(sample, sample)
 		// The worst case: each rank has a wait of its own, for the next rank on the way to the culprit.
+		world := evidence.Group{Kind: evidence.MPIPredefined, Name: "MPI_COMM_WORLD"}
+		message := &evidence.Target{Kind: evidence.ForCall, Operation: evidence.Operation{Direction: evidence.Receiving, Tag: 7, Group: world}}
 		calls := evidence.Observation{Source: evidence.MPICalls, Waits: make([]evidence.Wait, 0, ranks)}
 		for rank := range ranks {
 			if rank != 4711 {
 				calls.Waits = append(calls.Waits, evidence.Wait{
-					Ranks: nodeset.Of(rank), Kind: job.WaitMessage, Target: "tag 7 on MPI_COMM_WORLD", For: nodeset.Of((rank + 1) % ranks),
+					Ranks: nodeset.Of(rank), Kind: job.WaitMessage, Target: message, For: nodeset.Of((rank + 1) % ranks),
 				})
 			}
 		}

@@ -1,6 +1,9 @@
 // Package evidence holds the facts about one attempt, each with its time. They are plain values
 // that blame nobody: the judge reads them, and a run folder keeps them so that they can be judged
 // again. The packages below this one read logs, stacks and libraries' records into such facts.
+//
+// A fact holds no sentence. It is a constant that says what was seen, and the names and numbers that go
+// with it. A comment beside the constant lists those, and report/phrase has its words.
 package evidence
 
 import (

@@ -146,7 +146,7 @@ func (f *Finding) blame() graph.Blame {
 		if f.LeftEarly().Len() > 1 {
 			return graph.Blame{}
 		}
-		left := evidence.Fault{Kind: evidence.Failed, Ranks: f.LeftEarly(), Reason: "is shutting down while the others still communicate"}
+		left := evidence.Fault{Kind: evidence.Failed, Ranks: f.LeftEarly(), Reason: evidence.ShutsDownEarly}
 		return graph.New(evidence.Observation{Source: evidence.Output, Faults: []evidence.Fault{left}}).Blame()
 	}
 	return f.Graph.Blame()

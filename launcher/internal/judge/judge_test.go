@@ -204,7 +204,7 @@ func kernel(wait evidence.Wait) evidence.Observation {
 
 // flight is a group in which some ranks wait in collective 5, and the others have not entered it.
 func flight(inside, absent nodeset.Set) evidence.Observation {
-	return evidence.Observation{Source: evidence.FlightRecorder, Collectives: []evidence.Collectives{{Group: "the group", Places: []evidence.Place{
+	return evidence.Observation{Source: evidence.FlightRecorder, Collectives: []evidence.Collectives{{Places: []evidence.Place{
 		{Ranks: inside, Entered: 5, Calls: []evidence.Call{{Number: 5, Name: "all_reduce", Unfinished: true}}},
 		{Ranks: absent, Entered: 4},
 	}}}}
@@ -350,13 +350,13 @@ func TestWhatSpeaksAgainstARerun(t *testing.T) {
 
 func TestFilesAreInDoubtUnlessSomeoneLooked(t *testing.T) {
 	e := givenUp(seen("Recv Recv"))
-	if Judge(e).Rerun.Written.Doubt == "" {
+	if Judge(e).Rerun.Written.Doubt == nil {
 		t.Error("no doubt without a look")
 	}
 	e.AtEnd = []evidence.Observation{
-		{Source: "files", Written: &evidence.Written{Files: []string{"b", "c"}}}, {Source: "files", Written: &evidence.Written{Files: []string{"a", "b"}}},
+		{Source: evidence.Files, Written: &evidence.Written{Files: []string{"b", "c"}}}, {Source: evidence.Files, Written: &evidence.Written{Files: []string{"a", "b"}}},
 	}
-	if got := Judge(e).Rerun.Written; fmt.Sprint(got.Files) != "[a b c]" || got.Doubt != "" {
+	if got := Judge(e).Rerun.Written; fmt.Sprint(got.Files) != "[a b c]" || got.Doubt != nil {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -122,7 +122,7 @@ func (f *Finding) written() evidence.Written {
 		}
 	}
 	if !looked {
-		all.Doubt = "its nodes could not be asked"
+		all.Doubt = &evidence.Doubt{Kind: evidence.NodesNotAsked}
 	}
 	all.Files = slices.Compact(slices.Sorted(slices.Values(all.Files)))
 	all.Files = all.Files[:min(len(all.Files), evidence.MaxFilesWritten)]

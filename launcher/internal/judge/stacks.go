@@ -38,7 +38,7 @@ func (f *Finding) stackWaits() evidence.Observation {
 
 	awaited := f.awaited(gone)
 	for _, group := range f.Dump.Groups {
-		place := group.Place()
+		place := &evidence.Target{Kind: evidence.ForPlace, Place: &group}
 		resting := group.Ranks.Minus(r.Worked)
 		wait := func(kind job.WaitKind, ranks, waitsFor nodeset.Set) {
 			if !ranks.Empty() {

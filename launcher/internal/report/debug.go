@@ -11,6 +11,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/judge"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 	"rankwatch.example/rankwatch/launcher/internal/run/policy"
 )
 
@@ -62,7 +63,7 @@ func statusWords(status judge.Status) string {
 func Reasoning(f judge.Finding) string {
 	parts := []string{fmt.Sprintf("judged: the rule %q gives the class %s", f.Rule, f.Class), statusWords(f.Status)}
 	if suspects := f.Blame.Ranks(); !suspects.Empty() {
-		parts = append(parts, fmt.Sprintf("%s blamed as %q by %s", suspects.Named(), f.Blame.Basis, f.Blame.Suspects[0].Source))
+		parts = append(parts, fmt.Sprintf("%s blamed as %q by %s", suspects.Named(), f.Blame.Basis, phrase.Source(f.Blame.Suspects[0].Source)))
 	}
 	if f.Evidence.Dump != nil && f.Dump != f.Evidence.Dump {
 		parts = append(parts, "the last dump is out of date")
@@ -71,7 +72,7 @@ func Reasoning(f judge.Finding) string {
 		parts = append(parts, "the error in the output is out of date")
 	}
 	for _, observation := range f.Observations {
-		parts = append(parts, fmt.Sprintf("%s: %d waits, %d groups, %d faults, %d dead links", observation.Source,
+		parts = append(parts, fmt.Sprintf("%s: %d waits, %d groups, %d faults, %d dead links", phrase.Source(observation.Source),
 			len(observation.Waits), len(observation.Collectives), len(observation.Faults), len(observation.DeadLinks)))
 	}
 	return strings.Join(parts, "; ")

@@ -9,6 +9,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 	"rankwatch.example/rankwatch/launcher/internal/run/policy"
 )
 
@@ -68,7 +69,7 @@ func refusal(f policy.Failure, why policy.Refusal) string {
 	case policy.WouldLoseFiles:
 		return "a rerun would overwrite or append to " + fileList(finding.Rerun.Written.Files) + mayRerun
 	case policy.MayLoseFiles:
-		return "the job may have written files that a rerun would overwrite (" + finding.Rerun.Written.Doubt + ")" + mayRerun
+		return "the job may have written files that a rerun would overwrite (" + phrase.Doubt(finding.Rerun.Written.Doubt) + ")" + mayRerun
 	case policy.TooLittleTime:
 		return fmt.Sprintf("the allocation has %s left, and a rerun needs at least %s", text.Duration(max(f.TimeLeft, 0)), text.Duration(f.TimeNeeded()))
 	case policy.Obstructed:

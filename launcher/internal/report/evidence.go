@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/judge/graph"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 // maxOfOneSort bounds the lines of evidence that say the same of different nodes or ranks.
@@ -27,7 +29,7 @@ func evidenceLines(f judge.Finding) []string {
 	case judge.SlowTransport:
 		return OutputEvidence(f.Log)
 	}
-	fromOutput := slices.Concat(OutputEvidence(f.Log), f.Log.Observation.Notes)
+	fromOutput := slices.Concat(OutputEvidence(f.Log), phrase.Notes(f.Log.Observation.Notes))
 	var lines []string
 	switch {
 	case f.Rule == judge.LeftAfterError || f.Rule == judge.ByMessage && toldByStacks(f):
@@ -53,20 +55,20 @@ func faultInSummary(f judge.Finding) *graph.Fault {
 
 // sameFault ignores the source, since two collectors may see one fault.
 func sameFault(a, b graph.Fault) bool {
-	return a.Reason == b.Reason && a.Ranks.Equal(b.Ranks) && slices.Equal(a.Nodes, b.Nodes)
+	return reflect.DeepEqual(a.Fault, b.Fault)
 }
 
 func faultLines(f judge.Finding) []string {
 	var lines []string
 	for _, link := range firstFew(f.DeadLinks) {
-		lines = append(lines, strings.TrimSuffix("from "+link.From+" to "+link.To, " to ")+": "+link.Detail)
+		lines = append(lines, phrase.Link(link))
 	}
 	told := faultInSummary(f)
 	for _, fault := range firstFew(f.Graph.FaultsOf(evidence.BrokenGPU, evidence.BrokenNode, evidence.Silent, evidence.LibraryError, evidence.Mismatch)) {
 		inSummary := told != nil && sameFault(fault, *told)
 		amongSuspects := !fault.Ranks.Empty() && f.Blame.Basis == graph.Basis(fault.Kind)
 		if !inSummary && !amongSuspects {
-			lines = append(lines, faultLine(fault.Fault))
+			lines = append(lines, phrase.Fault(fault.Fault))
 		}
 	}
 	if len(f.Programs) > 1 && !f.Dump.Unnumbered {
@@ -129,15 +131,13 @@ func whyUnproven(f judge.Finding) string {
 }
 
 func recordLines(f judge.Finding) []string {
-	lines := slices.Clone(firstFew(f.Graph.Notes))
+	notes := slices.Clone(firstFew(f.Graph.Notes))
 	if leadingRecord(f).firstNote {
 		// Several groups of ranks may have the same note.
-		lines = slices.DeleteFunc(lines, func(note string) bool { return note == f.Graph.Notes[0] })
+		notes = slices.DeleteFunc(notes, func(note evidence.Note) bool { return reflect.DeepEqual(note, f.Graph.Notes[0]) })
 	}
 	for _, observation := range f.Observations {
-		for _, note := range firstFew(observation.Notes) {
-			lines = append(lines, text.Printable(note))
-		}
+		notes = append(notes, firstFew(observation.Notes)...)
 	}
-	return lines
+	return phrase.Notes(notes)
 }

@@ -11,6 +11,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 // Describe puts a finding into words, in the form that is stored and printed. It decides nothing.
@@ -75,7 +76,7 @@ func summaryByRule(f judge.Finding) string {
 	case judge.StepCancelled:
 		return "the scheduler cancelled the job"
 	case judge.BrokenHardware:
-		return withVerdict(f, faultLine(f.Hardware()[0].Fault))
+		return withVerdict(f, phrase.Fault(f.Hardware()[0].Fault))
 	case judge.DeadLink:
 		return withVerdict(f, deadLinkSummary(f))
 	case judge.LeftAfterError:
@@ -127,19 +128,6 @@ func deadLinkSummary(f judge.Finding) string {
 		return "the network to " + f.SuspectNodes[0] + " delivers nothing"
 	}
 	return "links among " + nodeset.CompressHosts(f.SuspectNodes) + " deliver nothing"
-}
-
-func faultLine(fault evidence.Fault) string {
-	subject := nodeset.CompressHosts(fault.Nodes)
-	switch {
-	case !fault.Ranks.Empty() && subject != "":
-		subject = fault.Ranks.Named() + " on " + subject
-	case !fault.Ranks.Empty():
-		subject = fault.Ranks.Named()
-	case subject == "":
-		return fault.Reason
-	}
-	return subject + " " + fault.Reason
 }
 
 func pastedSummary(f judge.Finding) string {
@@ -213,7 +201,7 @@ func whichWaitsFor(f judge.Finding) string {
 	suspects := f.Blame.Ranks()
 	for _, wait := range f.Graph.Waits {
 		if wait.Recorded() && !wait.Kind.Communicates() && suspects.Minus(wait.Ranks).Empty() {
-			return ", which " + verbFor(suspects, "waits", "wait") + " for " + wait.Target
+			return ", which " + verbFor(suspects, "waits", "wait") + " for " + phrase.Target(wait.Target)
 		}
 	}
 	return ""

@@ -6,6 +6,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/judge/graph"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 // recordSummary is what the libraries' own records show.
@@ -23,17 +24,16 @@ func leadingRecord(f judge.Finding) recordSummary {
 	}
 	for _, suspect := range f.Blame.Suspects {
 		if suspect.Source != evidence.Stacks && suspect.Source != evidence.Kernel && suspect.Source != evidence.Output {
-			return recordSummary{sentence: suspect.Ranks.Named() + " " + suspect.Reason}
+			return recordSummary{sentence: suspect.Ranks.Named() + " " + phrase.Suspect(suspect)}
 		}
 	}
 	mismatches := f.Graph.FaultsOf(evidence.Mismatch)
-	_, circular := f.Graph.Chain()
 	switch {
 	case len(mismatches) > 0:
-		return recordSummary{sentence: faultLine(mismatches[0].Fault), fault: &mismatches[0]}
+		return recordSummary{sentence: phrase.Fault(mismatches[0].Fault), fault: &mismatches[0]}
 	case f.Rule == judge.ByRecords && len(f.Graph.Notes) > 0:
-		return recordSummary{sentence: f.Graph.Notes[0], firstNote: true}
-	case circular && f.Blame.Ranks().Empty():
+		return recordSummary{sentence: phrase.Note(f.Graph.Notes[0]), firstNote: true}
+	case f.Blame.Ranks().Empty() && f.Graph.Circular():
 		return recordSummary{sentence: "the ranks wait for each other in a circle"}
 	}
 	return recordSummary{}

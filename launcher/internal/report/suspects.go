@@ -10,6 +10,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 // suspectDetails says of the first suspects where they ran, and why they are blamed.
@@ -47,7 +48,7 @@ func reason(f judge.Finding, suspect graph.Suspect, p stack.Process) string {
 	ranks, byPlace := f.Ranks, suspect.Source == evidence.Stacks || f.Blame.Basis == graph.WaitedFor
 	switch {
 	case !byPlace:
-		return suspect.Reason
+		return phrase.Suspect(suspect)
 	case f.Dump.Stranded.Contains(p.Rank):
 		return "is on a node that does not answer"
 	case f.Dump.Gone.Contains(p.Rank):
@@ -67,7 +68,7 @@ func reason(f judge.Finding, suspect graph.Suspect, p stack.Process) string {
 	case suspect.Source == evidence.Stacks && f.Blame.Basis == graph.Basis(evidence.Odd):
 		return oddReason(f, p)
 	}
-	return suspect.Reason
+	return phrase.Suspect(suspect)
 }
 
 func oddReason(f judge.Finding, odd stack.Process) string {

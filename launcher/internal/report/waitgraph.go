@@ -7,7 +7,6 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
-	"rankwatch.example/rankwatch/launcher/internal/judge/graph"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
@@ -66,7 +65,7 @@ type arrow struct {
 
 // newWaitGraph returns nil where the stacks alone say it all.
 func newWaitGraph(d record.Diagnosis) *waitGraph {
-	if !slices.ContainsFunc(d.Waits, func(w record.Wait) bool { return !w.WaitsFor.Empty() || w.Source != string(evidence.Stacks) }) {
+	if !slices.ContainsFunc(d.Waits, func(w record.Wait) bool { return !w.WaitsFor.Empty() || !isFrom(&w, evidence.Stacks) }) {
 		return nil
 	}
 	g := &waitGraph{Width: graphWidth, BoxWidth: boxWidth, BoxHeight: boxHeight, TextLeft: boxWidth + 14}
@@ -83,20 +82,18 @@ func newWaitGraph(d record.Diagnosis) *waitGraph {
 
 // chooseRows puts the chain of waits first, then the ranks at its end, and then the other waits while there is room.
 func chooseRows(d record.Diagnosis) (rows []graphRow, omitted string) {
-	whole := graphOf(d.Waits)
-	chain, _ := whole.Chain()
+	chain, _ := chainOf(d.Waits)
 	rows = rowsOfChain(chain)
 	shown := ranksOfRows(rows)
 
-	waiting := whole.Waiting(func(graph.Wait) bool { return true })
 	// A suspect's wait must not be crowded out.
 	var rest []nodeset.Set
 	for _, ofSuspects := range []bool{true, false} {
-		for _, wait := range whole.Waits {
+		for i, wait := range d.Waits {
 			switch {
 			case nodeset.Overlap(wait.Ranks, d.Suspects) != ofSuspects || wait.Ranks.Minus(shown).Empty():
 			case len(rows) < maxGraphRows-1:
-				rows = append(rows, rowOf(wait))
+				rows = append(rows, rowOf(&d.Waits[i]))
 			default:
 				rest = append(rest, wait.Ranks)
 			}
@@ -110,20 +107,25 @@ func chooseRows(d record.Diagnosis) (rows []graphRow, omitted string) {
 	for _, row := range rows {
 		awaited = append(awaited, row.waitsFor)
 	}
-	if ends := nodeset.Union(awaited...).Minus(waiting); !ends.Empty() {
+	waiting := make([]nodeset.Set, len(d.Waits))
+	for i, wait := range d.Waits {
+		waiting[i] = wait.Ranks
+	}
+	ends := nodeset.Union(awaited...).Minus(nodeset.Union(waiting...))
+	if !ends.Empty() {
 		rows = append(rows, graphRow{ranks: ends, what: whereabouts(ends, d.Groups)})
 	}
 	return rows, omitted
 }
 
-func rowOf(wait graph.Wait) graphRow {
+func rowOf(wait *record.Wait) graphRow {
 	what := "waits for "
 	if wait.Ranks.Len() > 1 {
 		what = "wait for "
 	}
 	return graphRow{
-		ranks: wait.Ranks, waitsFor: wait.For, what: what + wait.Target, Holder: wait.Holder,
-		source: "from " + string(wait.Source), guessed: wait.Source == evidence.Stacks,
+		ranks: wait.Ranks, waitsFor: wait.WaitsFor, what: what + wait.Target, Holder: wait.Holder,
+		source: "from " + wait.Source, guessed: isFrom(wait, evidence.Stacks),
 	}
 }
 
@@ -235,7 +237,7 @@ func wrap(s string, columns, maxLines int) []string {
 }
 
 // rowsOfChain puts one row in place of the middle of a long chain.
-func rowsOfChain(chain []graph.Wait) (rows []graphRow) {
+func rowsOfChain(chain []*record.Wait) (rows []graphRow) {
 	const head = maxGraphRows/2 - 2
 	if len(chain) <= maxGraphRows/2+1 {
 		for _, wait := range chain {
@@ -245,8 +247,8 @@ func rowsOfChain(chain []graph.Wait) (rows []graphRow) {
 	}
 	skipped, last := chain[head:len(chain)-1], chain[len(chain)-1]
 	gap := graphRow{
-		Class: "gap", ranks: graph.Graph{Waits: skipped}.Waiting(func(graph.Wait) bool { return true }),
-		waitsFor: skipped[len(skipped)-1].For, what: "and so on, through " + text.Count(len(skipped), "more wait"),
+		Class: "gap", ranks: ranksOfWaits(skipped),
+		waitsFor: skipped[len(skipped)-1].WaitsFor, what: "and so on, through " + text.Count(len(skipped), "more wait"),
 	}
 	return append(rowsOfChain(chain[:head]), gap, rowOf(last))
 }

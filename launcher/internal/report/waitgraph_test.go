@@ -11,10 +11,11 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 func waitFor(ranks, others nodeset.Set, source evidence.Source, target string) record.Wait {
-	return record.Wait{Ranks: ranks, WaitsFor: others, Source: string(source), Target: target}
+	return record.Wait{Ranks: ranks, WaitsFor: others, Source: phrase.Source(source), Target: target}
 }
 
 func lockChain() record.Diagnosis {

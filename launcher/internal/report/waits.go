@@ -10,6 +10,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 func waitsOf(f judge.Finding) []record.Wait {
@@ -17,36 +18,43 @@ func waitsOf(f judge.Finding) []record.Wait {
 		return nil // they last a moment
 	}
 	waits := make([]record.Wait, len(f.Graph.Waits))
+	// Thousands of waits may share a target, and then share its words too.
+	worded := map[*evidence.Target]string{}
 	for i, wait := range f.Graph.Waits {
-		waits[i] = record.Wait{
-			Ranks: wait.Ranks, Kind: wait.Kind, Target: wait.Target, WaitsFor: wait.For, Source: string(wait.Source), Holder: wait.Holder,
+		if worded[wait.Target] == "" {
+			worded[wait.Target] = phrase.Target(wait.Target)
+		}
+		waits[i] = record.Wait{Ranks: wait.Ranks, Kind: wait.Kind, Target: worded[wait.Target], WaitsFor: wait.For, Source: phrase.Source(wait.Source)}
+		if wait.Target != nil {
+			waits[i].Holder = wait.Target.Holder
 		}
 	}
 	return waits
 }
 
-func graphOf(waits []record.Wait) graph.Graph {
-	edges := make([]graph.Wait, len(waits))
+func chainOf(waits []record.Wait) (chain []*record.Wait, circular bool) {
+	return graph.Chain(waits, func(w record.Wait) (ranks, waitsFor nodeset.Set) { return w.Ranks, w.WaitsFor })
+}
+
+func ranksOfWaits(waits []*record.Wait) nodeset.Set {
+	sets := make([]nodeset.Set, len(waits))
 	for i, wait := range waits {
-		edges[i] = graph.Wait{
-			Wait:   evidence.Wait{Ranks: wait.Ranks, Kind: wait.Kind, Target: wait.Target, For: wait.WaitsFor, Holder: wait.Holder},
-			Source: evidence.Source(wait.Source),
-		}
+		sets[i] = wait.Ranks
 	}
-	return graph.Graph{Waits: edges}
+	return nodeset.Union(sets...)
+}
+
+// isFrom reads a wait's source back from the name that it has in JSON.
+func isFrom(wait *record.Wait, source evidence.Source) bool {
+	return wait.Source == phrase.Source(source)
 }
 
 // waitLines follows the chain of waits to its end in at most limit lines, and fills any room
 // that is left with other waits. What only the stacks show, the lines of the groups have said.
 func waitLines(d record.Diagnosis, limit int) []string {
-	whole := graphOf(d.Waits)
-	chain, circular := whole.Chain()
-	saysNothingNew := func(w graph.Wait) bool { return w.Source == evidence.Stacks || w.Source == evidence.Output }
-	var shown []nodeset.Set
-	for _, wait := range chain {
-		shown = append(shown, wait.Ranks)
-	}
-	inChain := nodeset.Union(shown...)
+	chain, circular := chainOf(d.Waits)
+	saysNothingNew := func(w *record.Wait) bool { return isFrom(w, evidence.Stacks) || isFrom(w, evidence.Output) }
+	inChain := ranksOfWaits(chain)
 	chain = slices.DeleteFunc(chain, saysNothingNew)
 
 	var lines []string
@@ -61,21 +69,21 @@ func waitLines(d record.Diagnosis, limit int) []string {
 	if circular && len(lines) > 1 {
 		lines[len(lines)-1] += ", which closes the circle"
 	}
-	for _, wait := range whole.Waits {
+	for _, wait := range d.Waits {
 		if len(lines) == limit {
 			break
 		}
-		if !saysNothingNew(wait) && !nodeset.Overlap(wait.Ranks, inChain) {
-			lines = append(lines, waitLine(wait))
+		if !saysNothingNew(&wait) && !nodeset.Overlap(wait.Ranks, inChain) {
+			lines = append(lines, waitLine(&wait))
 		}
 	}
 	return lines
 }
 
-func waitLine(wait graph.Wait) string {
+func waitLine(wait *record.Wait) string {
 	line := verb(wait.Ranks, "waits", "wait") + " for "
-	if !wait.For.Empty() {
-		line += wait.For.Named() + ": "
+	if !wait.WaitsFor.Empty() {
+		line += wait.WaitsFor.Named() + ": "
 	}
 	return line + wait.Target
 }

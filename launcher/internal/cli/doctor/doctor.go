@@ -20,6 +20,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/plan/argv"
 	"rankwatch.example/rankwatch/launcher/internal/plan/detect"
 	"rankwatch.example/rankwatch/launcher/internal/plan/lint"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 const answerTimeout = 30 * time.Second
@@ -86,6 +87,9 @@ func Examine(ctx context.Context, env job.Env) []Result {
 	}
 	for _, host := range slices.Sorted(maps.Keys(replies)) {
 		for _, check := range replies[host].Checks {
+			if check.GPU.Trouble != "" {
+				check.Found = phrase.TroubledGPU(check.GPU)
+			}
 			note(check, host)
 		}
 		facts.Network = replies[host].Network

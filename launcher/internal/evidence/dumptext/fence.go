@@ -25,6 +25,6 @@ func ObserveFence(processes []stack.Process) (evidence.Observation, bool) {
 	if len(short) == 0 || 2*len(short) >= len(processes) {
 		return evidence.Observation{}, false
 	}
-	fault := evidence.Fault{Kind: evidence.Odd, Ranks: nodeset.Of(short...), Reason: "has not reached the launcher's fence, in which the others wait"}
-	return evidence.Observation{Source: "the frames inside the call", Faults: []evidence.Fault{fault}}, true
+	fault := evidence.Fault{Kind: evidence.Odd, Ranks: nodeset.Of(short...), Reason: evidence.ShortOfFence}
+	return evidence.Observation{Source: evidence.InnerFrames, Faults: []evidence.Fault{fault}}, true
 }

@@ -4,19 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 )
 
-const (
-	maxNotes = 8
-	// maxParts bounds the different things that one note says of a group's ranks.
-	maxParts = 4
-)
+const maxNotes = 8
 
 // needEveryMember are the collectives that finish on no rank before all have begun them.
 var needEveryMember = []string{
@@ -49,7 +43,7 @@ func Observe(records []Record, worldSize int) evidence.Observation {
 
 // processGroup is all ranks' views of one process group.
 type processGroup struct {
-	label   string
+	name    evidence.Group
 	members nodeset.Set
 	// views has an entry for each member with a record. It is zero for one that has made no call in the group.
 	views  map[int]Group
@@ -88,18 +82,17 @@ func joinGroups(records []Record, worldSize int) []*processGroup {
 }
 
 func newProcessGroup(view Group, world, recorded nodeset.Set) *processGroup {
-	group := &processGroup{label: "process group " + view.Name, members: view.Members, views: map[int]Group{}}
+	group := &processGroup{name: evidence.Group{Kind: evidence.ProcessGroup, Name: view.Name}, members: view.Members, views: map[int]Group{}}
 	switch {
 	case view.isDefault():
-		group.label = "the default process group"
+		group.name = evidence.Group{Kind: evidence.DefaultProcessGroup}
 		// Each member of an ensemble has a world of its own, which is smaller than the job.
 		if view.Members.Empty() {
 			group.members = world
 		}
-	case view.Description != "" && view.Description != "undefined":
-		group.label += " [" + view.Description + "]"
+	case view.Description != "undefined":
+		group.name.Description = view.Description
 	}
-	group.label = text.Printable(group.label)
 	for rank := range group.members.Within(recorded).All() {
 		group.views[rank] = Group{}
 	}
@@ -130,38 +123,36 @@ func (g *processGroup) earliestUnfinished() *Operation {
 	return earliest
 }
 
-// alike is ranks of which the same can be said, with the view of the first.
+// alike is ranks that have something in common, with the view of the first.
 type alike struct {
 	ranks nodeset.Set
-	says  string
 	view  Group
 }
 
-// sortRanks puts together the ranks for which describe gives the same text, and leaves out those with none.
-func (g *processGroup) sortRanks(describe func(Group) string) []alike {
-	byText := map[string][]int{}
-	for rank, view := range g.views {
-		if says := describe(view); says != "" {
-			byText[says] = append(byText[says], rank)
-		}
+// sortRanks puts together the ranks whose views have the same key.
+func sortRanks[Key comparable](views map[int]Group, keyOf func(Group) Key) []alike {
+	byKey := map[Key][]int{}
+	for rank, view := range views {
+		key := keyOf(view)
+		byKey[key] = append(byKey[key], rank)
 	}
 	var all []alike
-	for says, members := range byText {
+	for _, members := range byKey {
 		ranks := nodeset.Of(members...)
-		all = append(all, alike{ranks, says, g.views[ranks.First()]})
+		all = append(all, alike{ranks, views[ranks.First()]})
 	}
 	slices.SortFunc(all, func(a, b alike) int { return a.ranks.First() - b.ranks.First() })
 	return all
 }
 
 func (g *processGroup) collectives() evidence.Collectives {
-	collectives := evidence.Collectives{Group: g.label, Members: g.members}
-	for _, same := range g.sortRanks(func(view Group) string { return fmt.Sprint(view.Last, view.Collectives) }) {
+	collectives := evidence.Collectives{Group: g.name, Members: g.members}
+	for _, same := range sortRanks(g.views, func(view Group) string { return fmt.Sprint(view.Last, view.Collectives) }) {
 		place := evidence.Place{Ranks: same.ranks, Entered: same.view.Last}
 		for _, call := range same.view.Collectives {
 			place.Calls = append(place.Calls, evidence.Call{
 				Number: call.Number, Unfinished: !call.Done, NeedsAll: slices.Contains(needEveryMember, call.Name),
-				Name: text.Printable(call.Name), Input: text.Printable(call.Input), Site: text.Printable(call.Site),
+				Name: call.Name, Input: call.Input, Site: call.Site,
 			})
 		}
 		collectives.Places = append(collectives.Places, place)
@@ -196,9 +187,10 @@ func (g *processGroup) heldByLibrary() bool {
 func (g *processGroup) unnumberedWaits(paired []evidence.Wait) []evidence.Wait {
 	var waits []evidence.Wait
 	add := func(kind job.WaitKind, unfinished func(Group) *Operation, except nodeset.Set) {
-		for _, same := range g.sortRanks(func(view Group) string { return g.describe(unfinished(view)) }) {
-			if ranks := same.ranks.Minus(except); !ranks.Empty() {
-				waits = append(waits, evidence.Wait{Ranks: ranks, Kind: kind, Target: same.says})
+		for _, same := range sortRanks(g.views, func(view Group) evidence.Operation { return g.operation(unfinished(view)) }) {
+			ranks, call := same.ranks.Minus(except), unfinished(same.view)
+			if call != nil && !ranks.Empty() {
+				waits = append(waits, evidence.Wait{Ranks: ranks, Kind: kind, Target: g.target(call)})
 			}
 		}
 	}
@@ -213,32 +205,30 @@ func (g *processGroup) unnumberedWaits(paired []evidence.Wait) []evidence.Wait {
 	return waits
 }
 
-func (g *processGroup) describe(call *Operation) string {
+// operation leaves out the number of a call, which cannot be compared with the other ranks'. It is zero for no call.
+func (g *processGroup) operation(call *Operation) evidence.Operation {
 	if call == nil {
-		return ""
+		return evidence.Operation{}
 	}
-	description := call.Name + " in " + g.label
-	if call.Site != "" {
-		description += " (" + call.Site + ")"
-	}
-	return text.Printable(description)
+	return evidence.Operation{Name: call.Name, Group: g.name, Site: call.Site}
+}
+
+func (g *processGroup) target(call *Operation) *evidence.Target {
+	return &evidence.Target{Kind: evidence.ForCall, Operation: g.operation(call)}
 }
 
 // differentEnds describes a group in which nothing is unfinished, if its ranks have got differently far. That is
 // only a note: records may be written at different moments, and Gloo marks a collective that timed out as done.
-func (g *processGroup) differentEnds() []string {
-	ends := g.sortRanks(func(view Group) string { return fmt.Sprintf("#%d", view.Last) })
+func (g *processGroup) differentEnds() []evidence.Note {
+	ends := sortRanks(g.views, func(view Group) int64 { return view.Last })
 	if len(ends) < 2 {
 		return nil
 	}
-	var parts []string
-	for _, same := range ends[:min(len(ends), maxParts)] {
-		parts = append(parts, same.says+" on "+same.ranks.Named())
+	note := evidence.Note{Kind: evidence.DifferentEnds, Operation: evidence.Operation{Group: g.name}, Count: len(ends)}
+	for _, same := range ends[:min(len(ends), evidence.MaxParties)] {
+		note.Parties = append(note.Parties, evidence.Party{Ranks: same.ranks, Operation: evidence.Operation{Number: same.view.Last}})
 	}
-	if len(ends) > maxParts {
-		parts = append(parts, "and others")
-	}
-	return []string{fmt.Sprintf("the last collective of %s is %s", g.label, strings.Join(parts, "; "))}
+	return []evidence.Note{note}
 }
 
 // Confirm compares two readings, of which the second began after the first had ended. It returns the records

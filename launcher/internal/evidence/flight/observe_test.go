@@ -9,20 +9,21 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/judge/graph"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 // judged returns the suspects that the graph finds, and all that it says.
 func judged(observation evidence.Observation) (suspects, says string) {
 	g := graph.New(observation)
-	lines := slices.Concat(g.Notes, observation.Notes)
+	lines := phrase.Notes(slices.Concat(g.Notes, observation.Notes))
 	for _, wait := range g.Waits {
-		lines = append(lines, fmt.Sprintf("%s in %s", wait.Ranks.Named(), wait.Target))
+		lines = append(lines, fmt.Sprintf("%s in %s", wait.Ranks.Named(), phrase.Target(wait.Target)))
 	}
 	for _, fault := range g.Faults {
-		lines = append(lines, fault.Reason)
+		lines = append(lines, phrase.Reason(fault.Fault))
 	}
 	for _, suspect := range g.Blame().Suspects {
-		lines = append(lines, suspect.Ranks.Named()+" "+suspect.Reason)
+		lines = append(lines, suspect.Ranks.Named()+" "+phrase.Suspect(suspect))
 	}
 	return g.Blame().Ranks().String(), strings.Join(lines, "\n")
 }

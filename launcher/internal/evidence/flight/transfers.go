@@ -1,7 +1,6 @@
 package flight
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -130,11 +129,11 @@ func (g *processGroup) pairTransfers() (waits []evidence.Wait, faults []evidence
 				continue
 			}
 			waits = append(waits, evidence.Wait{
-				Ranks: nodeset.Of(rank), Kind: job.WaitMessage, Target: g.describe(call), For: nodeset.Of(peer), Guessed: back == nil,
+				Ranks: nodeset.Of(rank), Kind: job.WaitMessage, Target: g.target(call), For: nodeset.Of(peer), Guessed: back == nil,
 			})
 			if back != nil && rank < peer && len(faults) < maxNotes {
-				reason := fmt.Sprintf("ranks %d and %d wait for each other: one in %s, the other in %s", rank, peer, g.describe(call), g.describe(back))
-				faults = append(faults, evidence.Fault{Kind: evidence.Mismatch, Reason: reason})
+				pair := []evidence.Party{{Ranks: nodeset.Of(rank), Operation: g.operation(call)}, {Ranks: nodeset.Of(peer), Operation: g.operation(back)}}
+				faults = append(faults, evidence.Fault{Kind: evidence.Mismatch, Reason: evidence.WaitForEachOther, Parties: pair})
 			}
 		}
 	}

@@ -2,9 +2,7 @@ package ras
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
@@ -36,14 +34,16 @@ type Job struct {
 func (s Status) Observe(job Job) evidence.Observation {
 	observation := evidence.Observation{Source: evidence.NCCL}
 	ranks := s.numbering(job)
-	var notes []string
+	var notes []evidence.Note
 	// Where the answer does not name the ranks that are ahead, any rank but those behind may be waiting there.
 	var mayWait []nodeset.Set
 	for _, c := range s.Communicators {
 		if silent := ranks.of(c, c.Silent); !silent.Empty() {
-			observation.Faults = append(observation.Faults, evidence.Fault{Kind: evidence.Silent, Ranks: silent, Reason: "does not answer NCCL"})
+			observation.Faults = append(observation.Faults, evidence.Fault{Kind: evidence.Silent, Ranks: silent, Reason: evidence.SilentToNCCL})
 		} else if len(c.Silent) > 0 {
-			notes = append(notes, fmt.Sprintf("%s did not answer in %s", ranks.name(c, c.Silent, len(c.Silent)), c.label()))
+			note := ranks.noteOn(c, c.Silent, len(c.Silent))
+			note.Kind = evidence.SilentInGroup
+			notes = append(notes, note)
 		}
 		if c.Error != "" {
 			fault := c.failure(ranks.of(c, c.Failed))
@@ -56,8 +56,10 @@ func (s Status) Observe(job Job) evidence.Observation {
 			if len(levels) < 2 {
 				continue
 			}
-			notes = append(notes, fmt.Sprintf("%s launched %d %s operations where others launched %d, in %s",
-				ranks.name(c, levels[0].Peers, levels[0].Size), levels[0].Launched, count.Operation, levels[len(levels)-1].Launched, c.label()))
+			note := ranks.noteOn(c, levels[0].Peers, levels[0].Size)
+			note.Kind, note.Most = evidence.LaunchedFewer, levels[len(levels)-1].Launched
+			note.Operation.Name, note.Operation.Number = count.Operation, levels[0].Launched
+			notes = append(notes, note)
 			members, named := ranks.ofLevels(c, levels)
 			if !named {
 				mayWait = append(mayWait, nodeset.Range(0, max(s.GPUs, job.WorldSize)-1).Minus(members[0]))
@@ -66,26 +68,24 @@ func (s Status) Observe(job Job) evidence.Observation {
 		}
 	}
 	leaveOutLaggards(observation.Collectives, nodeset.Union(mayWait...))
-	for _, note := range notes[:min(len(notes), maxNotes)] {
-		observation.Notes = append(observation.Notes, text.Printable(note))
-	}
+	observation.Notes = notes[:min(len(notes), maxNotes)]
 	return observation
 }
 
-func (c *Communicator) label() string { return "NCCL communicator " + text.Printable(c.Hash) }
+func (c *Communicator) group() evidence.Group {
+	return evidence.Group{Kind: evidence.NCCLCommunicator, Name: c.Hash}
+}
 
 func (c *Communicator) failure(ranks nodeset.Set) evidence.Fault {
-	reason := fmt.Sprintf("had %q in %s, which finishes no call after that", c.Error, c.label())
-	if ranks.Empty() {
-		reason = "some ranks " + reason
+	return evidence.Fault{
+		Kind: evidence.LibraryError, Ranks: ranks, Reason: evidence.ErrorInGroup, Name: c.Error, Operation: evidence.Operation{Group: c.group()},
 	}
-	return evidence.Fault{Kind: evidence.LibraryError, Ranks: ranks, Reason: reason}
 }
 
 // collectives takes the first call that some rank has not launched for the one that the others wait in.
 func collectives(c *Communicator, operation string, levels []Level, members []nodeset.Set) evidence.Collectives {
-	group := evidence.Collectives{Group: c.label()}
-	awaited := evidence.Call{Number: levels[0].Launched + 1, Name: text.Printable(operation), Unfinished: true}
+	group := evidence.Collectives{Group: c.group()}
+	awaited := evidence.Call{Number: levels[0].Launched + 1, Name: operation, Unfinished: true}
 	for i, level := range levels {
 		place := evidence.Place{Ranks: members[i], Entered: level.Launched}
 		if level.Launched >= awaited.Number {
@@ -177,22 +177,17 @@ func (n numbering) ofLevels(c *Communicator, levels []Level) (members []nodeset.
 	return members, named && !slices.ContainsFunc(members[1:], nodeset.Set.Empty)
 }
 
-// name describes count ranks, of which the answer names peers.
-func (n numbering) name(c *Communicator, peers []Peer, count int) string {
+// noteOn begins a note on count ranks, of which the answer names peers.
+func (n numbering) noteOn(c *Communicator, peers []Peer, count int) evidence.Note {
+	note := evidence.Note{Operation: evidence.Operation{Group: c.group()}, Count: count}
 	if ranks := n.of(c, peers); ranks.Len() == count {
-		return ranks.Named()
+		note.Ranks = ranks
+		return note
 	}
-	var places []string
 	for _, peer := range peers[:min(len(peers), maxPlacesNamed)] {
 		if peer.PID != 0 {
-			places = append(places, fmt.Sprintf("process %d on %s", peer.PID, text.Shorten(peer.Host, 64)))
+			note.Processes = append(note.Processes, evidence.Process{Host: text.Shorten(peer.Host, 64), PID: peer.PID})
 		}
 	}
-	switch len(places) {
-	case 0:
-		return text.Count(count, "rank")
-	case count:
-		return strings.Join(places, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(places, ", "), count-len(places))
+	return note
 }

@@ -16,6 +16,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/judge/graph"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 // serve answers one connection on a loopback port of its own.
@@ -139,12 +140,12 @@ func judged(status Status, known Job) (suspects, says string) {
 	var received Status
 	_ = json.Unmarshal(sent, &received)
 	observation := received.Observe(known)
-	blame, lines := graph.New(observation).Blame(), observation.Notes
+	blame, lines := graph.New(observation).Blame(), phrase.Notes(observation.Notes)
 	for _, suspect := range blame.Suspects {
-		lines = append(lines, suspect.Ranks.Named()+" "+suspect.Reason)
+		lines = append(lines, suspect.Ranks.Named()+" "+phrase.Suspect(suspect))
 	}
 	for _, fault := range graph.New(observation).FaultsOf(evidence.LibraryError) {
-		lines = append(lines, fault.Ranks.Named()+" "+fault.Reason)
+		lines = append(lines, fault.Ranks.Named()+" "+phrase.Reason(fault.Fault))
 	}
 	return blame.Ranks().String(), strings.Join(lines, "; ")
 }

@@ -1,11 +1,9 @@
 package graph
 
 import (
-	"cmp"
 	"slices"
 
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
-	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 )
 
@@ -29,10 +27,13 @@ type Blame struct {
 
 // Suspect is some ranks, and why they are blamed.
 type Suspect struct {
-	Ranks nodeset.Set
-	// Reason follows "rank 3 on n2".
-	Reason string
+	Ranks  nodeset.Set
 	Source evidence.Source
+	// They have this fault, or this wait is for them. Neither is set for the rest of very many suspects.
+	Fault *evidence.Fault
+	Wait  *evidence.Wait
+	// InCircle is set if Wait is their own instead, for the ranks that wait for them.
+	InCircle bool
 }
 
 // Ranks returns all suspects.
@@ -74,7 +75,7 @@ func (g Graph) blameFaults(kind evidence.FaultKind) Blame {
 	var suspects []Suspect
 	for _, fault := range g.FaultsOf(kind) {
 		if !fault.Undated {
-			suspects = append(suspects, Suspect{fault.Ranks, fault.Reason, fault.Source})
+			suspects = append(suspects, Suspect{Ranks: fault.Ranks, Source: fault.Source, Fault: &fault.Fault})
 		}
 	}
 	return newBlame(Basis(kind), suspects)
@@ -88,7 +89,7 @@ func (g Graph) blameOdd() Blame {
 		if fault.Source == evidence.Stacks {
 			fault.Ranks = fault.Ranks.Minus(explained)
 		}
-		suspects = append(suspects, Suspect{fault.Ranks, fault.Reason, fault.Source})
+		suspects = append(suspects, Suspect{Ranks: fault.Ranks, Source: fault.Source, Fault: &fault.Fault})
 	}
 	return newBlame(Basis(evidence.Odd), suspects)
 }
@@ -107,7 +108,7 @@ func (g Graph) blameEnds() Blame {
 	slices.SortStableFunc(waits, func(a, b Wait) int { return precedence(a) - precedence(b) })
 	var suspects []Suspect
 	for _, wait := range waits {
-		suspects = append(suspects, Suspect{wait.For.Minus(victims), because(wait), wait.Source})
+		suspects = append(suspects, Suspect{Ranks: wait.For.Minus(victims), Source: wait.Source, Wait: &wait.Wait})
 	}
 	return newBlame(WaitedFor, suspects)
 }
@@ -132,15 +133,7 @@ func (g Graph) blameCircle() Blame {
 	if larger.Ranks.Len() == smaller.Ranks.Len() || !nodeset.Overlap(larger.Ranks, smaller.For) {
 		return Blame{}
 	}
-	reason := "waits for " + smaller.Target + ", while the others wait for it"
-	return newBlame(Circle, []Suspect{{smaller.Ranks.Within(larger.For), reason, smaller.Source}})
-}
-
-func because(w Wait) string {
-	if w.Kind == job.WaitCollective {
-		return cmp.Or(w.Because, "never entered "+w.Target)
-	}
-	return cmp.Or(w.Because, "keeps "+w.Ranks.Named()+" waiting for "+w.Target)
+	return newBlame(Circle, []Suspect{{Ranks: smaller.Ranks.Within(larger.For), Source: smaller.Source, Wait: &smaller.Wait, InCircle: true}})
 }
 
 // maxReasons bounds the suspects that keep a reason of their own, and so the time that Blame takes.
@@ -152,8 +145,8 @@ func newBlame(basis Basis, candidates []Suspect) Blame {
 	var named nodeset.Set
 	for i, suspect := range candidates {
 		if len(blame.Suspects) == maxReasons {
-			suspect.Ranks, suspect.Reason = Blame{Suspects: candidates[i:]}.Ranks().Minus(named), "is at fault in a like way"
-			blame.Suspects = append(blame.Suspects, suspect)
+			rest := Suspect{Ranks: Blame{Suspects: candidates[i:]}.Ranks().Minus(named), Source: suspect.Source}
+			blame.Suspects = append(blame.Suspects, rest)
 			break
 		}
 		suspect.Ranks = suspect.Ranks.Minus(named)

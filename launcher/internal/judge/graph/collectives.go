@@ -1,11 +1,8 @@
 package graph
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
@@ -38,7 +35,7 @@ func compare(group evidence.Collectives) evidence.Observation {
 	for _, number := range numbers[:min(len(numbers), maxReasons)] {
 		found.Waits = append(found.Waits, evidence.Wait{
 			Ranks: nodeset.Union(inCall[number]...), Kind: job.WaitCollective,
-			Target: describeCall(calls[number], group.Group), For: notEntered(group, number),
+			Target: targetOf(calls[number], group.Group), For: notEntered(group, number),
 		})
 	}
 
@@ -52,19 +49,15 @@ func compare(group evidence.Collectives) evidence.Observation {
 	case len(found.Waits) > 1:
 		found.Faults = []evidence.Fault{outOfStep(found.Waits)}
 	case !unplaced.Empty():
-		found.Notes = []string{fmt.Sprintf("every rank with a record entered %s; there is none from %s", earliest.Target, unplaced.Named())}
+		found.Notes = []evidence.Note{{Kind: evidence.AllRecordedEntered, Operation: earliest.Target.Operation, Others: unplaced}}
 	case !group.Members.Empty():
-		found.Notes = []string{fmt.Sprintf("every member entered %s, and yet it has not finished", earliest.Target)}
+		found.Notes = []evidence.Note{{Kind: evidence.AllEntered, Operation: earliest.Target.Operation}}
 	}
 	return found
 }
 
-func describeCall(call evidence.Call, group string) string {
-	description := fmt.Sprintf("%s #%d of %s", cmp.Or(call.Name, "collective"), call.Number, group)
-	if call.Site != "" {
-		description += " (" + call.Site + ")"
-	}
-	return description
+func targetOf(call evidence.Call, group evidence.Group) *evidence.Target {
+	return &evidence.Target{Kind: evidence.ForCall, Operation: evidence.Operation{Name: call.Name, Group: group, Number: call.Number, Site: call.Site}}
 }
 
 func notEntered(group evidence.Collectives, number int64) nodeset.Set {
@@ -85,31 +78,27 @@ func outOfStep(waits []evidence.Wait) evidence.Fault {
 	}
 	behind, ahead := waits[0].Ranks, nodeset.Union(later...)
 	if behind.Len() > ahead.Len() {
-		return evidence.Fault{Kind: evidence.Odd, Ranks: ahead, Reason: "is ahead of the other ranks, which wait in " + waits[0].Target}
+		return evidence.Fault{Kind: evidence.Odd, Ranks: ahead, Reason: evidence.AheadOfOthers, Operation: waits[0].Target.Operation}
 	}
-	return evidence.Fault{Kind: evidence.Odd, Ranks: behind, Reason: "is behind the other ranks, in " + waits[0].Target}
+	return evidence.Fault{Kind: evidence.Odd, Ranks: behind, Reason: evidence.BehindOthers, Operation: waits[0].Target.Operation}
 }
 
-// party holds its call in words.
-type party = nodeset.Party[string]
+type party = nodeset.Party[evidence.Operation]
 
 // findMismatch returns the first call, up to the given number, on which the members disagree.
 // It blames those that differ from a majority.
 func findMismatch(group evidence.Collectives, last int64) (evidence.Fault, bool) {
-	made := map[int64]map[string][]nodeset.Set{}
+	made := map[int64]map[evidence.Operation][]nodeset.Set{}
 	for _, place := range group.Places {
 		for _, call := range place.Calls {
 			if call.Name == "" || call.Number > last {
 				continue
 			}
 			if made[call.Number] == nil {
-				made[call.Number] = map[string][]nodeset.Set{}
+				made[call.Number] = map[evidence.Operation][]nodeset.Set{}
 			}
-			name := call.Name
-			if call.Input != "" {
-				name += " of " + call.Input
-			}
-			made[call.Number][name] = append(made[call.Number][name], place.Ranks)
+			what := evidence.Operation{Name: call.Name, Input: call.Input}
+			made[call.Number][what] = append(made[call.Number][what], place.Ranks)
 		}
 	}
 	for _, number := range slices.Sorted(maps.Keys(made)) {
@@ -118,32 +107,10 @@ func findMismatch(group evidence.Collectives, last int64) (evidence.Fault, bool)
 			parties = append(parties, party{Call: call, Ranks: nodeset.Union(sets...)})
 		}
 		if len(parties) > 1 {
-			return disagreement(parties, fmt.Sprintf("collective #%d of %s", number, group.Group)), true
+			return evidence.Disagreement(group.Group, number, parties), true
 		}
 	}
 	return evidence.Fault{}, false
-}
-
-func disagreement(parties []party, collective string) evidence.Fault {
-	fault := evidence.Fault{Kind: evidence.Mismatch, Ranks: nodeset.Outvoted(parties)}
-	if !fault.Ranks.Empty() && len(parties) == 2 {
-		fault.Reason = fmt.Sprintf("called %s where the others called %s, as %s", parties[1].Call, parties[0].Call, collective)
-		return fault
-	}
-
-	const maxParties = 4
-	var parts []string
-	for _, each := range parties[:min(len(parties), maxParties)] {
-		parts = append(parts, each.Call+" on "+each.Ranks.Named())
-	}
-	if len(parties) > maxParties {
-		parts = append(parts, "and others")
-	}
-	fault.Reason = "ranks disagree on " + collective + ": " + strings.Join(parts, "; ")
-	if !fault.Ranks.Empty() {
-		fault.Reason = "differs from most on " + collective + ": " + strings.Join(parts, "; ")
-	}
-	return fault
 }
 
 // Abandoned reports whether a rank waits in a collective that needs a member which has gone. That member cannot

@@ -20,6 +20,9 @@ type Wait struct {
 // Recorded reports whether the wait was read from a library's or the kernel's own books.
 func (w Wait) Recorded() bool { return w.Source != evidence.Stacks && !w.Guessed }
 
+// Ends returns who waits, and for whom.
+func (w Wait) Ends() (ranks, waitsFor nodeset.Set) { return w.Ranks, w.For }
+
 // Fault is a fault, with the source that saw it.
 type Fault struct {
 	evidence.Fault
@@ -31,8 +34,8 @@ type Graph struct {
 	// Waits holds those of the most ranks first. A guess is left out where a record says more.
 	Waits  []Wait
 	Faults []Fault
-	// Notes are sentences on what the collectives show, where that blames nobody.
-	Notes []string
+	// Notes are what the collectives show, where that blames nobody.
+	Notes []evidence.Note
 }
 
 // New joins the observations of one moment.
@@ -103,31 +106,37 @@ func (g Graph) FaultsOf(kinds ...evidence.FaultKind) []Fault {
 	return slices.DeleteFunc(slices.Clone(g.Faults), func(f Fault) bool { return !slices.Contains(kinds, f.Kind) })
 }
 
-// Chain follows the largest wait from rank to rank, to its end. It reports whether it has
-// instead come back to a wait that it had passed.
-func (g Graph) Chain() (chain []Wait, circular bool) {
+// Circular reports whether the chain of waits comes back to one that it has passed.
+func (g Graph) Circular() bool {
+	_, circular := Chain(g.Waits, Wait.Ends)
+	return circular
+}
+
+// Chain follows the first wait for other ranks from rank to rank, to its end. It reports whether it has
+// instead come back to a wait that it had passed. The waits are a graph's, or those that a report has kept of one.
+func Chain[W any](waits []W, ends func(W) (ranks, waitsFor nodeset.Set)) (chain []*W, circular bool) {
+	awaited := func(wait W) nodeset.Set {
+		_, waitsFor := ends(wait)
+		return waitsFor
+	}
 	// A rank's wait for other ranks is the one to follow.
-	waitOf := map[int]int{}
-	for i, wait := range g.Waits {
-		for rank := range wait.Ranks.All() {
+	waitOf := make(map[int]int, len(waits))
+	for i, wait := range waits {
+		ranks, waitsFor := ends(wait)
+		for rank := range ranks.All() {
 			earlier, has := waitOf[rank]
-			if !has || g.Waits[earlier].For.Empty() && !wait.For.Empty() {
+			if !has || awaited(waits[earlier]).Empty() && !waitsFor.Empty() {
 				waitOf[rank] = i
 			}
 		}
 	}
-	passed := make([]bool, len(g.Waits))
-	next := slices.IndexFunc(g.Waits, func(w Wait) bool { return !w.For.Empty() })
+	passed := make([]bool, len(waits))
+	next := slices.IndexFunc(waits, func(w W) bool { return !awaited(w).Empty() })
 	found := next >= 0
-	var path []int
 	for found && !passed[next] {
 		passed[next] = true
-		path = append(path, next)
-		next, found = waitOf[g.Waits[next].For.First()]
-	}
-	chain = slices.Grow(chain, len(path))
-	for _, i := range path {
-		chain = append(chain, g.Waits[i])
+		chain = append(chain, &waits[next])
+		next, found = waitOf[awaited(waits[next]).First()]
 	}
 	return chain, found
 }

@@ -30,7 +30,7 @@ func (r *Reading) whoFailed(cause *clue, errors []*clue, ending Ending) evidence
 	alone := aloneToGiveUp(errors)
 	switch {
 	case len(failed.Nodes) == 1 && !alone.Empty() && r.Processes[alone.First()].Host == failed.Nodes[0]:
-		return evidence.Fault{Kind: evidence.Failed, Ranks: alone, Reason: "is the only rank that gave up, and its node reported this error"}
+		return evidence.Fault{Kind: evidence.Failed, Ranks: alone, Reason: evidence.AloneToGiveUp}
 	case failed.Nodes == nil && ending == Unknown && cause.weight >= exit:
 		return lastResort(errors, r.WorldSize)
 	}
@@ -40,18 +40,18 @@ func (r *Reading) whoFailed(cause *clue, errors []*clue, ending Ending) evidence
 // failedRanks returns the ranks that report the cause or, where it has no rank, those that the
 // launcher saw fail first. There may be none.
 func failedRanks(cause *clue, errors []*clue) evidence.Fault {
-	failed := func(ranks nodeset.Set, reason string) evidence.Fault {
+	failed := func(ranks nodeset.Set, reason evidence.Reason) evidence.Fault {
 		return evidence.Fault{Kind: evidence.Failed, Ranks: ranks, Reason: reason}
 	}
 	if !cause.Culprits.Empty() && cause.weight != exit {
-		return failed(cause.Culprits, "is named in the error")
+		return failed(cause.Culprits, evidence.NamedInError)
 	}
 	if cause.reportsCancel() {
 		return evidence.Fault{}
 	}
 	alone := aloneToGiveUp(errors)
 	if cause.weight <= exit && !alone.Empty() {
-		return failed(alone, "is the only rank that reports a failure of its own")
+		return failed(alone, evidence.AloneToFail)
 	}
 	if cause.weight == consequence {
 		return evidence.Fault{}
@@ -66,9 +66,9 @@ func failedRanks(cause *clue, errors []*clue) evidence.Fault {
 		}
 	}
 	if reporters := nodeset.Union(alike...); !reporters.Empty() {
-		return failed(whoGaveUp(reporters, cause, errors), "failed with this error")
+		return failed(whoGaveUp(reporters, cause, errors), evidence.FailedWithError)
 	}
-	return failed(firstToExit(errors).Minus(nodeset.Union(victims...)), "failed first, by the launcher's account")
+	return failed(firstToExit(errors).Minus(nodeset.Union(victims...)), evidence.FailedFirst)
 }
 
 // aloneToGiveUp returns the rank that aborted, or whose MPI call failed, if no other rank shows
@@ -119,10 +119,10 @@ func failedNodes(cause *clue, errors []*clue) evidence.Fault {
 		}
 	}
 	if nodes == nil {
-		return evidence.Fault{Kind: evidence.Failed, Nodes: nearbyNodes(cause, errors), Reason: "is named in or next to this error"}
+		return evidence.Fault{Kind: evidence.Failed, Nodes: nearbyNodes(cause, errors), Reason: evidence.NamedNearError}
 	}
 	slices.Sort(nodes)
-	return evidence.Fault{Kind: evidence.Failed, Nodes: nodes, Reason: "reported this error"}
+	return evidence.Fault{Kind: evidence.Failed, Nodes: nodes, Reason: evidence.ReportedError}
 }
 
 // firstToExit returns the rank whose exit the launcher singles out. If a rank unknown has lost
@@ -183,9 +183,9 @@ func lastResort(errors []*clue, worldSize int) evidence.Fault {
 	switch {
 	case len(nodes) > 1:
 	case len(workers) == 1 && err == nil && worldSize <= mostOnOneNode:
-		return evidence.Fault{Kind: evidence.Failed, Ranks: rank, Reason: "failed first, by the launcher's account; this is its local rank, as the log shows no second node"}
+		return evidence.Fault{Kind: evidence.Failed, Ranks: rank, Reason: evidence.FailedFirstOnItsNode}
 	case node != "":
-		return evidence.Fault{Kind: evidence.Failed, Nodes: []string{node}, Reason: "is the only node on which a process is reported to have failed"}
+		return evidence.Fault{Kind: evidence.Failed, Nodes: []string{node}, Reason: evidence.OnlyNodeToFail}
 	}
 	return evidence.Fault{}
 }

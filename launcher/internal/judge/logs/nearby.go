@@ -83,7 +83,7 @@ func endedWithCause(cause *clue, errors []*clue) nodeset.Set {
 func ranksByCircumstance(cause *clue, errors []*clue) evidence.Fault {
 	nearby := nearbyRanks(cause, errors)
 	if !nearby.Empty() {
-		return evidence.Fault{Kind: evidence.Failed, Ranks: nearby, Reason: "is named in or next to this error"}
+		return evidence.Fault{Kind: evidence.Failed, Ranks: nearby, Reason: evidence.NamedNearError}
 	}
-	return evidence.Fault{Kind: evidence.Failed, Ranks: endedWithCause(cause, errors), Reason: "ended after this error, while the launcher had to stop the others"}
+	return evidence.Fault{Kind: evidence.Failed, Ranks: endedWithCause(cause, errors), Reason: evidence.EndedAfterError}
 }

@@ -2,7 +2,6 @@ package logs
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -26,7 +25,7 @@ func observeTimeouts(errors []*clue, world int, incomplete bool) evidence.Observ
 		anonymous = anonymous || c.weight == timeout && c.Ranks.Empty()
 	}
 	if absent := nodeset.Union(named...); !absent.Empty() {
-		fault := evidence.Fault{Kind: evidence.Silent, Ranks: absent, Reason: "is named as the rank that did not answer"}
+		fault := evidence.Fault{Kind: evidence.Silent, Ranks: absent, Reason: evidence.NamedAsSilent}
 		return evidence.Observation{Faults: []evidence.Fault{fault}}
 	}
 	waiting := nodeset.Union(reporters...)
@@ -35,13 +34,13 @@ func observeTimeouts(errors []*clue, world int, incomplete bool) evidence.Observ
 	}
 
 	places := placesOf(errors)
-	wait := evidence.Wait{Ranks: waiting, Kind: job.WaitCollective, Target: "a call that timed out", Guessed: true}
-	remark := waiting.Named() + " timed out"
+	wait := evidence.Wait{Ranks: waiting, Kind: job.WaitCollective, Target: &evidence.Target{Kind: evidence.ForTimedOutCall}, Guessed: true}
+	note := evidence.Note{Kind: evidence.SomeTimedOut, Ranks: waiting, Count: world}
 	if !incomplete && !anonymous {
-		wait.For, remark = silentRanks(waiting, slices.Max(append(slices.Collect(maps.Keys(places)), last(waiting))), world)
-		wait.Because = "reported no timeout, so it probably never reached the call"
+		wait.For, note.Kind = silentRanks(waiting, slices.Max(append(slices.Collect(maps.Keys(places)), last(waiting))), world)
+		note.Others = wait.For
 	}
-	return evidence.Observation{Waits: []evidence.Wait{wait}, Collectives: collectives(places), Notes: []string{remark}}
+	return evidence.Observation{Waits: []evidence.Wait{wait}, Collectives: collectives(places), Notes: []evidence.Note{note}}
 }
 
 func last(ranks nodeset.Set) (highest int) {
@@ -51,22 +50,21 @@ func last(ranks nodeset.Set) (highest int) {
 	return highest
 }
 
-// silentRanks returns the few ranks that reported no timeout when all others did, and a sentence
-// on them. If many are silent, the log is more likely to be incomplete.
-func silentRanks(waiting nodeset.Set, highestSeen, world int) (nodeset.Set, string) {
+// silentRanks returns the few ranks that reported no timeout when all others did, and what
+// is to be said of them. If many are silent, the log is more likely to be incomplete.
+func silentRanks(waiting nodeset.Set, highestSeen, world int) (nodeset.Set, evidence.NoteKind) {
 	const convincingRun = 7 // of ranks around one gap, where the job's size is unknown
 	silent := nodeset.Range(0, max(world-1, highestSeen)).Minus(waiting)
 	sizeKnown := world > highestSeen
 	switch {
 	case !sizeKnown && (silent.Len() != 1 || waiting.Len() < convincingRun):
-		return nodeset.Set{}, waiting.Named() + " timed out; the log does not show how many ranks the job has"
+		return nodeset.Set{}, evidence.TimedOutOfUnknownSize
 	case silent.Empty():
-		const sentence = "all %d ranks timed out, so none was absent: the network, or calls that do not match, may be at fault"
-		return nodeset.Set{}, fmt.Sprintf(sentence, world)
+		return nodeset.Set{}, evidence.AllTimedOut
 	case silent.Len() > 1 && 4*silent.Len() > world:
-		return nodeset.Set{}, fmt.Sprintf("only %d of %d ranks report the timeout, too few to tell which is missing", waiting.Len(), world)
+		return nodeset.Set{}, evidence.FewTimedOut
 	}
-	return silent, fmt.Sprintf("%s timed out; %s did not", waiting.Named(), silent.Named())
+	return silent, evidence.MostTimedOut
 }
 
 // placesOf gathers what each rank says of the first process group in which it timed out.
@@ -122,7 +120,7 @@ func collectives(places map[int]evidence.CollectiveNote) []evidence.Collectives 
 	}
 	var all []evidence.Collectives
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		group := evidence.Collectives{Group: "process group " + name}
+		group := evidence.Collectives{Group: evidence.Group{Kind: evidence.ProcessGroup, Name: name}}
 		for note, ranks := range groups[name] {
 			place := evidence.Place{Ranks: nodeset.Of(ranks...), Entered: int64(max(note.Started, note.Number))}
 			if note.Number > 0 {

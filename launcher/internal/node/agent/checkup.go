@@ -129,8 +129,8 @@ func gpuChecks(gpus []gpu.GPU, err error) []Check {
 	const name = "GPUs"
 	var checks []Check
 	for _, device := range gpus {
-		if trouble := cmp.Or(device.Failure, device.Damage); trouble != "" {
-			checks = append(checks, Check{Name: name, Found: device.String() + " " + trouble, Fix: "leave the node out, and tell the administrators"})
+		if device.Health().Trouble != "" {
+			checks = append(checks, Check{Name: name, GPU: device.Health(), Fix: "leave the node out, and tell the administrators"})
 		}
 	}
 	switch {

@@ -1,14 +1,17 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"testing"
 
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/node/gpu"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 func TestOnlyATroubledGPUFailsACheckup(t *testing.T) {
-	good, lost := gpu.GPU{Vendor: gpu.NVIDIA}, gpu.GPU{Index: 1, Failure: "is off the bus"}
+	good, lost := gpu.GPU{Vendor: gpu.NVIDIA}, gpu.GPU{Index: 1, Failure: evidence.OffTheBus}
 	for want, c := range map[string]struct {
 		gpus  []gpu.GPU
 		err   error
@@ -20,7 +23,7 @@ func TestOnlyATroubledGPUFailsACheckup(t *testing.T) {
 		"no driver":                             {err: errors.New("no driver")},
 	} {
 		checks := gpuChecks(c.gpus, c.err)
-		if len(checks) != 1 || checks[0].Found != want || (checks[0].Fix != "" && !checks[0].Optional) != c.fails {
+		if len(checks) != 1 || cmp.Or(checks[0].Found, phrase.TroubledGPU(checks[0].GPU)) != want || (checks[0].Fix != "" && !checks[0].Optional) != c.fails {
 			t.Errorf("want %q, got %+v", want, checks)
 		}
 	}

@@ -85,6 +85,8 @@ type Reply struct {
 // Check is one result of a checkup.
 type Check struct {
 	Name, Found string
+	// GPU stands in place of Found for one that is in trouble.
+	GPU evidence.GPU `json:",omitzero"`
 	// Fix is empty if all is well. Optional marks what rankwatch can do without.
 	Fix      string
 	Optional bool

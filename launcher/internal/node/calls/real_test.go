@@ -21,6 +21,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/judge/graph"
 	"rankwatch.example/rankwatch/launcher/internal/node/calls/match"
 	"rankwatch.example/rankwatch/launcher/internal/node/ranks"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 	"rankwatch.example/rankwatch/launcher/internal/testkit/testlab"
 )
 
@@ -51,10 +52,10 @@ func summarize(found evidence.Observation) expected {
 		summary.Finding = "matched"
 	}
 	for _, fault := range found.Faults {
-		summary.Finding, summary.Says = string(fault.Kind), fault.Reason
+		summary.Finding, summary.Says = string(fault.Kind), phrase.Reason(fault)
 	}
 	for _, wait := range found.Waits {
-		summary.Says += fmt.Sprintf("\n%s waits for %s [%s]", wait.Ranks, wait.Target, wait.For)
+		summary.Says += fmt.Sprintf("\n%s waits for %s [%s]", wait.Ranks, phrase.Target(wait.Target), wait.For)
 	}
 	return summary
 }

@@ -166,7 +166,7 @@ func Gather(ctx context.Context, node Node) Answer {
 		facts  json.RawMessage
 	}
 	due := slices.DeleteFunc(All(), func(c Collector) bool {
-		return !slices.Contains(c.occasions, node.Occasion) || node.OnlyHardware && c.Source != hardware
+		return !slices.Contains(c.occasions, node.Occasion) || node.OnlyHardware && c.Source != evidence.Hardware
 	})
 	results := make(chan result, len(due))
 	for _, collector := range due {

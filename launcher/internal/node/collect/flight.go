@@ -2,10 +2,8 @@ package collect
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +11,6 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/evidence/flight"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
-	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/node/ranks"
 )
 
@@ -121,11 +118,10 @@ func readFlight(byNode map[string]flightFacts, whole Job) evidence.Observation {
 	observation := flight.Observe(records, whole.WorldSize)
 	observation.Moved = moved
 	if keptIn != "" {
-		observation.Notes = append(observation.Notes, "the ranks' flight records are in "+keptIn+string(filepath.Separator))
+		observation.Notes = append(observation.Notes, evidence.Note{Kind: evidence.RecordsKept, Name: keptIn})
 	}
 	if leftAt != "" {
-		observation.Notes = append(observation.Notes, fmt.Sprintf("the run folder could not be written from %s, so flight records stay there, in %s*",
-			nodeset.CompressHosts(leftOn), strings.TrimRight(leftAt, "0123456789")))
+		observation.Notes = append(observation.Notes, evidence.Note{Kind: evidence.RecordsLeft, Nodes: leftOn, Name: strings.TrimRight(leftAt, "0123456789")})
 	}
 	return observation
 }

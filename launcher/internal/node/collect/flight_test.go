@@ -10,6 +10,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/judge/graph"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 // leaveFlightRecord writes what PyTorch does at a timeout, for a rank whose last collective has that number and state.
@@ -46,8 +47,8 @@ func TestRecordsOfATimeoutAreReadAndMovedToTheRunFolder(t *testing.T) {
 	}
 	kept, _ := filepath.Glob(keep + "/trace_rank_[012]")
 	left, _ := os.ReadDir(tmp)
-	if len(kept) != 3 || len(left) != 0 || !strings.Contains(fmt.Sprint(observation.Notes), keep) {
-		t.Errorf("kept %v, left %v, and said %q", kept, left, observation.Notes)
+	if len(kept) != 3 || len(left) != 0 || !strings.Contains(fmt.Sprint(phrase.Notes(observation.Notes)), keep) {
+		t.Errorf("kept %v, left %v, and said %q", kept, left, phrase.Notes(observation.Notes))
 	}
 }
 
@@ -56,8 +57,8 @@ func TestRecordsStayOnANodeThatCannotSeeTheRunFolder(t *testing.T) {
 	leaveFlightRecord(t, tmp+"/n1-", 0, 7, "scheduled")
 	observation := flightAfterFailure(t, tmp+"/absent/files", tmp+"/n1-")
 	_, err := os.Stat(tmp + "/kept-n1-flight-0")
-	if err != nil || !strings.Contains(fmt.Sprint(observation.Notes), "from n1, so flight records stay there, in "+tmp+"/kept-n1-flight-*") {
-		t.Errorf("said %q; %v", observation.Notes, err)
+	if err != nil || !strings.Contains(fmt.Sprint(phrase.Notes(observation.Notes)), "from n1, so flight records stay there, in "+tmp+"/kept-n1-flight-*") {
+		t.Errorf("said %q; %v", phrase.Notes(observation.Notes), err)
 	}
 }
 

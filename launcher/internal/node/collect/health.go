@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,7 +21,6 @@ import (
 )
 
 const (
-	hardware evidence.Source = "the hardware"
 	// spinningPercent is the least load of a GPU whose kernel waits for other ranks.
 	spinningPercent = 90
 	maxHealthNotes  = 8
@@ -43,9 +43,10 @@ type healthFacts struct {
 }
 
 type gpuFacts struct {
-	Name            string
-	Failure, Damage string
-	Busy            int
+	evidence.GPU
+	// Failed is set if its trouble keeps it from working now.
+	Failed bool
+	Busy   int
 	// MayBeUsed is set if the job computes on the GPU, or may. InUse is set if it is known to.
 	MayBeUsed, InUse bool
 	// Ranks are those known to compute on it.
@@ -62,7 +63,7 @@ type downPort struct {
 }
 
 func hardwareHealth() Collector {
-	return define(hardware, []Occasion{AtDump, WhenStuck, AfterFailure}, gatherHealth, readHealth)
+	return define(evidence.Hardware, []Occasion{AtDump, WhenStuck, AfterFailure}, gatherHealth, readHealth)
 }
 
 func gatherHealth(ctx context.Context, node Node) *healthFacts {
@@ -108,7 +109,7 @@ func describeGPUs(gpus []gpu.GPU, users []gpu.User, node Node) []gpuFacts {
 	oneForEach := possible == len(users) && !slices.ContainsFunc(users, func(u gpu.User) bool { return !u.HasRuntime })
 	var all []gpuFacts
 	for i, device := range gpus {
-		facts := gpuFacts{Name: device.String(), Failure: device.Failure, Damage: device.Damage, Busy: device.Busy, MayBeUsed: uses[i].Possible}
+		facts := gpuFacts{GPU: device.Health(), Failed: device.Failure != "", Busy: device.Busy, MayBeUsed: uses[i].Possible}
 		if facts.MayBeUsed && node.Occasion != AfterFailure {
 			var numbers []int
 			for _, user := range uses[i].Users {
@@ -156,7 +157,7 @@ func (w rankWaits) common(ranks nodeset.Set) *stack.Wait {
 
 // healthIn returns no facts for an answer that has none.
 func healthIn(answer Answer) (facts healthFacts) {
-	_ = json.Unmarshal(answer[hardware], &facts)
+	_ = json.Unmarshal(answer[evidence.Hardware], &facts)
 	return facts
 }
 
@@ -173,7 +174,7 @@ func AddGPUs(answer, other Answer) {
 	for i, device := range facts.GPUs {
 		facts.GPUs[i].Wait = waits.common(device.Ranks)
 	}
-	answer[hardware], _ = json.Marshal(facts)
+	answer[evidence.Hardware], _ = json.Marshal(facts)
 }
 
 func downPorts(node Node) []downPort {
@@ -210,9 +211,23 @@ func downPorts(node Node) []downPort {
 
 func portName(device string, number int) string { return fmt.Sprintf("%s:%d", device, number) }
 
+// healthNote is a note without its nodes.
+type healthNote struct {
+	kind evidence.NoteKind
+	gpu  evidence.GPU
+	name string
+}
+
+var healthNoteOrder = []evidence.NoteKind{evidence.UnusedGPUInTrouble, evidence.GPUsUnread, evidence.UnusedPortDown}
+
+func (n healthNote) compare(other healthNote) int {
+	return cmp.Or(slices.Index(healthNoteOrder, n.kind)-slices.Index(healthNoteOrder, other.kind), n.gpu.Index-other.gpu.Index,
+		cmp.Compare(n.gpu.Bus, other.gpu.Bus), cmp.Compare(n.gpu.Trouble, other.gpu.Trouble), n.gpu.Errors-other.gpu.Errors, cmp.Compare(n.name, other.name))
+}
+
 func readHealth(byNode map[string]healthFacts, whole Job) evidence.Observation {
 	var observation evidence.Observation
-	hostsOfNote := map[string][]string{}
+	hostsOfNote := map[healthNote][]string{}
 	for _, host := range slices.Sorted(maps.Keys(byNode)) {
 		faults, notes := byNode[host].faults(host)
 		observation.Faults = append(observation.Faults, faults...)
@@ -221,52 +236,44 @@ func readHealth(byNode map[string]healthFacts, whole Job) evidence.Observation {
 		}
 	}
 	observation.Faults = append(observation.Faults, idleGPU(byNode, whole)...)
-	notes := slices.Sorted(maps.Keys(hostsOfNote))
+	notes := slices.SortedFunc(maps.Keys(hostsOfNote), healthNote.compare)
 	for _, note := range notes[:min(len(notes), maxHealthNotes)] {
-		observation.Notes = append(observation.Notes, fmt.Sprintf("on %s, %s", nodeset.CompressHosts(hostsOfNote[note]), note))
+		observation.Notes = append(observation.Notes, evidence.Note{Kind: note.kind, Nodes: hostsOfNote[note], GPU: note.gpu, Name: note.name})
 	}
 	return observation
 }
 
 // faults returns what is wrong with the parts that the job uses, and notes on the others.
-func (f healthFacts) faults(host string) (faults []evidence.Fault, notes []string) {
+func (f healthFacts) faults(host string) (faults []evidence.Fault, notes []healthNote) {
 	for _, device := range f.GPUs {
-		trouble := device.Failure
-		if trouble == "" {
-			trouble = device.Damage
-		}
 		switch {
-		case trouble == "":
+		case device.Trouble == "":
 		case device.MayBeUsed:
-			fault := device.fault(evidence.BrokenGPU, host, trouble)
-			fault.Undated, fault.MaybeUnused = device.Failure == "", !device.InUse
-			if fault.MaybeUnused {
-				fault.Reason += "; the job may use it"
-			}
+			fault := device.fault(evidence.BrokenGPU, host)
+			fault.Undated, fault.MaybeUnused = !device.Failed, !device.InUse
 			faults = append(faults, fault)
 		default:
-			notes = append(notes, fmt.Sprintf("%s %s, but the job is not known to use it", device.Name, trouble))
+			notes = append(notes, healthNote{kind: evidence.UnusedGPUInTrouble, gpu: device.GPU})
 		}
 	}
 	for _, port := range f.DownPorts {
 		if port.InUse {
-			reason := "has connections on the adapter port " + port.Name + ", which is down"
-			faults = append(faults, evidence.Fault{Kind: evidence.BrokenNode, Nodes: []string{host}, Reason: reason})
+			faults = append(faults, evidence.Fault{Kind: evidence.BrokenNode, Nodes: []string{host}, Reason: evidence.PortDown, Name: port.Name})
 		} else {
-			notes = append(notes, "the adapter port "+port.Name+" is down, but the job is not known to use it")
+			notes = append(notes, healthNote{kind: evidence.UnusedPortDown, name: port.Name})
 		}
 	}
 	if f.Problem != "" {
-		notes = append(notes, "the GPUs' health is not known: "+f.Problem)
+		notes = append(notes, healthNote{kind: evidence.GPUsUnread, name: f.Problem})
 	}
 	return faults, notes
 }
 
-func (g gpuFacts) fault(kind evidence.FaultKind, host, trouble string) evidence.Fault {
-	fault := evidence.Fault{Kind: kind, Nodes: []string{host}, Reason: fmt.Sprintf("has %s, which %s", g.Name, trouble)}
+func (g gpuFacts) fault(kind evidence.FaultKind, host string) evidence.Fault {
+	fault := evidence.Fault{Kind: kind, Nodes: []string{host}, Reason: evidence.GPUInTrouble, GPU: g.GPU}
 	// Among ranks that share a GPU, none stands out.
 	if g.Ranks.Len() == 1 {
-		fault.Ranks, fault.Reason = g.Ranks, fmt.Sprintf("uses %s, which %s", g.Name, trouble)
+		fault.Ranks = g.Ranks
 	}
 	return fault
 }
@@ -294,19 +301,20 @@ func idleGPU(byNode map[string]healthFacts, whole Job) []evidence.Fault {
 			}
 		}
 	}
-	const trouble = "idles while all the others spin"
-	switch {
-	case idle == nil || spinning == 0:
+	if idle == nil || spinning == 0 {
 		return nil
+	}
+	idle.Trouble = evidence.IdleWhileOthersSpin
+	switch {
 	case idle.Wait == nil || *idle.Wait == stack.Outside:
-		return []evidence.Fault{idle.fault(evidence.Odd, host, trouble)}
+		return []evidence.Fault{idle.fault(evidence.Odd, host)}
 	case *idle.Wait != stack.Device:
 		// Its rank waits for the others on the host, so theirs may be long kernels.
 		return nil
 	case byNode[host].Stuck && idle.hasQueued(whole, host):
-		return []evidence.Fault{idle.fault(evidence.BrokenGPU, host, trouble)}
+		return []evidence.Fault{idle.fault(evidence.BrokenGPU, host)}
 	}
-	return []evidence.Fault{idle.fault(evidence.Odd, host, trouble)}
+	return []evidence.Fault{idle.fault(evidence.Odd, host)}
 }
 
 // ranksAtWork returns the ranks that use a GPU that spins.

@@ -14,6 +14,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 	"rankwatch.example/rankwatch/launcher/internal/node/gpu"
 	"rankwatch.example/rankwatch/launcher/internal/node/ranks"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 // gpuNode is a node with one rank for each wait, and one GPU for each rank.
@@ -33,9 +34,9 @@ func gpuNode(occasion Occasion, firstRank int, gpus []gpu.GPU, waits ...stack.Wa
 }
 
 func healthText(observation evidence.Observation) string {
-	lines := observation.Notes
+	lines := phrase.Notes(observation.Notes)
 	for _, fault := range observation.Faults {
-		line := fmt.Sprintf("%s: [%s] %v %s", fault.Kind, fault.Ranks, fault.Nodes, fault.Reason)
+		line := fmt.Sprintf("%s: [%s] %v %s", fault.Kind, fault.Ranks, fault.Nodes, phrase.Reason(fault))
 		if fault.Undated {
 			line += " (undated)"
 		}
@@ -56,16 +57,16 @@ func TestWhichGPUsAreAtFault(t *testing.T) {
 		want     string
 	}{
 		"all spin":                    {WhenStuck, []gpu.GPU{spins(2), spins(3)}, device, ""},
-		"one is lost":                 {WhenStuck, []gpu.GPU{spins(2), {Busy: gpu.Unknown, Failure: "is lost"}}, device, "gpu: [] [n2] has GPU 1, which is lost"},
-		"one has had errors":          {AtDump, []gpu.GPU{spins(2), {Busy: 100, PIDs: []int{103}, Damage: "had errors"}}, device, "gpu: [3] [n2] uses GPU 1, which had errors (undated)"},
-		"another job's is lost":       {WhenStuck, []gpu.GPU{spins(2), spins(3), {Failure: "is lost"}}, device, "on n2, GPU 2 is lost, but the job is not known to use it"},
+		"one is lost":                 {WhenStuck, []gpu.GPU{spins(2), {Busy: gpu.Unknown, Failure: evidence.OffTheBus}}, device, "gpu: [] [n2] has GPU 1, which is off the bus"},
+		"one has had errors":          {AtDump, []gpu.GPU{spins(2), {Busy: 100, PIDs: []int{103}, Damage: evidence.UncorrectedErrors, Errors: 2}}, device, "gpu: [3] [n2] uses GPU 1, which has had 2 uncorrected memory errors (undated)"},
+		"another job's is lost":       {WhenStuck, []gpu.GPU{spins(2), spins(3), {Failure: evidence.OffTheBus}}, device, "on n2, GPU 2 is off the bus, but the job is not known to use it"},
 		"another job's idles":         {WhenStuck, []gpu.GPU{spins(2), spins(3), {}}, device, ""},
 		"idle under a waiting rank":   {WhenStuck, []gpu.GPU{spins(2), idles}, device, "gpu: [3] [n2] uses " + idleText},
 		"the same for a moment":       {AtDump, []gpu.GPU{spins(2), idles}, device, "odd: [3] [n2] uses " + idleText},
 		"idle, its rank elsewhere":    {WhenStuck, []gpu.GPU{spins(2), idles}, stack.Outside, "odd: [3] [n2] uses " + idleText},
 		"idle, its rank in a barrier": {WhenStuck, []gpu.GPU{spins(2), idles}, stack.Blocked, ""},
 		"idle beside its rank's own":  {WhenStuck, []gpu.GPU{spins(2), spins(3), idles}, device, ""},
-		"a lost one among spares":     {WhenStuck, []gpu.GPU{{Busy: 100}, {Busy: 100}, {Failure: "is lost"}}, device, "gpu: [] [n2] has GPU 2, which is lost; the job may use it"},
+		"a lost one among spares":     {WhenStuck, []gpu.GPU{{Busy: 100}, {Busy: 100}, {Failure: evidence.OffTheBus}}, device, "gpu: [] [n2] has GPU 2, which is off the bus; the job may use it"},
 		"two idle":                    {WhenStuck, []gpu.GPU{{PIDs: []int{102}}, idles}, device, ""},
 		"no pids, a GPU for each":     {WhenStuck, []gpu.GPU{{Busy: 100}, {}}, device, "gpu: [] [n2] has " + idleText},
 		"no pids, and a spare GPU":    {WhenStuck, []gpu.GPU{{Busy: 100}, {Busy: 100}, {}}, device, ""},

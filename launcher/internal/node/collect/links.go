@@ -14,7 +14,7 @@ const linkWatchAtDump, linkWatchWhenStuck = 2 * time.Second, 5 * time.Second
 
 // deadLinks finds connections between the job's nodes on which sent data never arrives.
 func deadLinks() Collector {
-	return define("the network", []Occasion{AtDump, WhenStuck}, gatherLinks,
+	return define(evidence.Network, []Occasion{AtDump, WhenStuck}, gatherLinks,
 		func(byNode map[string]links.Facts, job Job) evidence.Observation {
 			return evidence.Observation{DeadLinks: links.Join(byNode, job.Silent)}
 		})

@@ -17,6 +17,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/node/probe"
 	"rankwatch.example/rankwatch/launcher/internal/node/ranks"
 	"rankwatch.example/rankwatch/launcher/internal/node/waits"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 	"rankwatch.example/rankwatch/launcher/internal/testkit/testlab"
 )
 
@@ -88,8 +89,8 @@ func TestEachWaitIsNamedAndOnlyEndlessOnesAreHopeless(t *testing.T) {
 				if got.Hopeless && !want.Hopeless {
 					t.Fatalf("a healthy wait is hopeless: %+v", got)
 				}
-				holder := want.Holder == "" || stack.Site(got.Holder).Function == want.Holder
-				return got.Hopeless == want.Hopeless && want.Fits(string(got.Kind), got.Target) && holder
+				holder := want.Holder == "" || stack.Site(got.Target.Holder).Function == want.Holder
+				return got.Hopeless == want.Hopeless && want.Fits(string(got.Kind), phrase.Target(got.Target)) && holder
 			}, []ranks.Rank{rank})
 		})
 	}
@@ -124,7 +125,7 @@ func TestALockLeadsToTheRankThatHoldsIt(t *testing.T) {
 			found := awaitWaits(t, func(found []evidence.Wait) bool {
 				return len(found) == 2 && found[0].Kind == job.WaitTimer && found[1].Ranks.String() == "1-2" && found[1].Kind == job.WaitLock
 			}, node)[1]
-			if !matches(c.target, found.Target) || found.For.String() != "0" || found.NeedsThem != c.needsThem || found.Hopeless {
+			if !matches(c.target, phrase.Target(found.Target)) || found.For.String() != "0" || found.NeedsThem != c.needsThem || found.Hopeless {
 				t.Errorf("got %+v", found)
 			}
 		})
@@ -138,7 +139,7 @@ func TestASocketLeadsToTheRankThatServesIt(t *testing.T) {
 		startPython(t, 1, folder, "s = socket.socket(socket.AF_UNIX)\nwhile s.connect_ex('s'): time.sleep(0.01)\ns.recv(1)"),
 	}
 	found := awaitWaits(t, func(found []evidence.Wait) bool { return len(found) == 2 && !found[1].For.Empty() }, node)[1]
-	if found.Target != "the socket s, served by rank 0" || found.For.String() != "0" || found.NeedsThem || found.Hopeless {
+	if phrase.Target(found.Target) != "the socket s, served by rank 0" || found.For.String() != "0" || found.NeedsThem || found.Hopeless {
 		t.Errorf("got %+v", found)
 	}
 }
@@ -176,6 +177,6 @@ mount -c -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 store:/export "$
 exec cat "the data/mesh.h5"`)
 	awaitWaits(t, func(found []evidence.Wait) bool {
 		return len(found) == 1 && found[0].Kind == job.WaitFile && !found[0].Hopeless &&
-			found[0].Target == "the data/mesh.h5 on store:/export (fuse), whose server does not answer"
+			phrase.Target(found[0].Target) == "the data/mesh.h5 on store:/export (fuse), whose server does not answer"
 	}, []ranks.Rank{rank})
 }

@@ -10,7 +10,7 @@ import (
 
 // filesWritten lists the files that a rerun would overwrite or append to.
 func filesWritten() Collector {
-	return define("the job's files", []Occasion{BeforeEnd, AfterFailure}, gatherWritten, readWritten)
+	return define(evidence.Files, []Occasion{BeforeEnd, AfterFailure}, gatherWritten, readWritten)
 }
 
 func gatherWritten(ctx context.Context, node Node) *written.Facts {

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 )
 
 const amdVendorID = "0x1002"
@@ -24,27 +26,24 @@ func (s System) readAMD() []GPU {
 	for i, folder := range slices.Compact(folders) {
 		gpu := GPU{Vendor: AMD, Index: i, Bus: busAddress(filepath.Base(folder)), Busy: Unknown, PIDs: users[folder]}
 		if isOffTheBus(folder) {
-			gpu.Failure = offTheBus
+			gpu.Failure = evidence.OffTheBus
 		} else {
 			gpu.Busy = number(readText(folder, "gpu_busy_percent"))
-			gpu.Damage = amdDamage(folder)
+			gpu.countErrors(amdErrors(folder))
 		}
 		gpus = append(gpus, gpu)
 	}
 	return gpus
 }
 
-// amdDamage sums the uncorrected errors of the GPU's blocks.
-func amdDamage(folder string) string {
+// amdErrors sums the uncorrected errors of the GPU's blocks.
+func amdErrors(folder string) int {
 	counters, _ := filepath.Glob(filepath.Join(folder, "ras/*_err_count"))
 	total := 0
 	for _, counter := range counters {
 		total += max(number(field(readText(counter), "ue:")), 0)
 	}
-	if total == 0 {
-		return ""
-	}
-	return uncorrected(total)
+	return total
 }
 
 // amdUsers returns the processes that have a queue on each GPU, by the GPU's folder.

@@ -4,14 +4,15 @@ package gpu
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/executable"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 )
 
 // Vendor is a maker of GPUs.
@@ -38,25 +39,20 @@ type GPU struct {
 	Device string
 	// Busy is the percentage of the last second in which a kernel ran, or Unknown.
 	Busy int
-	// Failure says why it does not work now, and follows its name: "is off the bus".
-	Failure string
+	// Failure is why it does not work now.
+	Failure evidence.Trouble
 	// Damage is what has gone wrong with it at some time since the driver was loaded.
-	Damage string
+	Damage evidence.Trouble
+	// Errors counts the uncorrected errors of its memory.
+	Errors int
 	// PIDs are the processes that compute on it.
 	PIDs []int
 }
 
-func (g GPU) String() string {
-	switch {
-	case g.Index == Unknown:
-		return "GPU " + g.Bus
-	case g.Bus == "":
-		return fmt.Sprintf("GPU %d", g.Index)
-	}
-	return fmt.Sprintf("GPU %d (%s)", g.Index, g.Bus)
+// Health returns the GPU with its worst trouble, if it has any.
+func (g GPU) Health() evidence.GPU {
+	return evidence.GPU{Index: g.Index, Bus: g.Bus, Trouble: cmp.Or(g.Failure, g.Damage), Errors: g.Errors}
 }
-
-const offTheBus = "is off the bus"
 
 // System is where a node's GPUs are read from.
 type System struct {
@@ -107,9 +103,8 @@ func isOffTheBus(deviceFolder string) bool {
 	return err == nil && bytes.Count(header, []byte{0xff}) == len(header)
 }
 
-func uncorrected(count int) string {
-	if count == 1 {
-		return "has had 1 uncorrected memory error"
+func (g *GPU) countErrors(count int) {
+	if count > 0 {
+		g.Damage, g.Errors = evidence.UncorrectedErrors, count
 	}
-	return fmt.Sprintf("has had %d uncorrected memory errors", count)
 }

@@ -8,13 +8,21 @@ import (
 	"strings"
 	"testing"
 
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 func brief(gpus []GPU) string {
 	var lines []string
 	for _, g := range gpus {
-		lines = append(lines, strings.Join(strings.Fields(fmt.Sprint(g, " ", g.Busy, " ", g.PIDs, " ", g.Failure, " ", g.Damage)), " "))
+		line := fmt.Sprint(phrase.GPU(g.Health()), " ", g.Busy, " ", g.PIDs)
+		for _, trouble := range []evidence.Trouble{g.Failure, g.Damage} {
+			if trouble != "" {
+				line += " " + phrase.Trouble(evidence.GPU{Trouble: trouble, Errors: g.Errors})
+			}
+		}
+		lines = append(lines, line)
 	}
 	return strings.Join(lines, "; ")
 }
@@ -110,7 +118,7 @@ func TestALostGPUIsFoundThoughNvidiaSMIFails(t *testing.T) {
 		want string
 	}{"refuses": {t.Context(), "No devices were found"}, "blocks": {soon, "did not answer"}} {
 		gpus, err := System{Root: root, NvidiaSMI: filepath.Join(root, program)}.Read(c.ctx)
-		if !strings.Contains(fmt.Sprint(err), c.want) || len(gpus) != 1 || gpus[0].Device != "/dev/nvidia1" || gpus[0].Failure != offTheBus {
+		if !strings.Contains(fmt.Sprint(err), c.want) || len(gpus) != 1 || gpus[0].Device != "/dev/nvidia1" || gpus[0].Failure != evidence.OffTheBus {
 			t.Errorf("%s: got %+v, error %v", program, gpus, err)
 		}
 	}

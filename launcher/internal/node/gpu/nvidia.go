@@ -15,6 +15,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/base/shield"
 	"rankwatch.example/rankwatch/launcher/internal/base/text"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 )
 
 // smiTimeout bounds nvidia-smi, which can block for ever on a failed GPU.
@@ -101,7 +102,7 @@ func ParseAnswers(answers [len(Queries)]string) []GPU {
 		gpus[i].addNewerFields(answers)
 	}
 	for _, match := range lostLine().FindAllStringSubmatch(answers[basicQuery], -1) {
-		gpus = append(gpus, GPU{Vendor: NVIDIA, Index: number(match[1]), Bus: busAddress(match[2]), Busy: Unknown, Failure: offTheBus})
+		gpus = append(gpus, GPU{Vendor: NVIDIA, Index: number(match[1]), Bus: busAddress(match[2]), Busy: Unknown, Failure: evidence.OffTheBus})
 	}
 	return gpus
 }
@@ -110,13 +111,11 @@ func fromBasicRow(row []string) GPU {
 	gpu := GPU{Vendor: NVIDIA, Index: number(row[0]), UUID: row[1], Bus: busAddress(row[2]), Busy: number(row[3])}
 	switch {
 	case slices.Contains(row, "[GPU requires reset]"):
-		gpu.Failure = "needs a reset"
+		gpu.Failure = evidence.NeedsReset
 	case slices.Contains(row, "[GPU is lost]"), row[3] == "[Unknown Error]":
-		gpu.Failure = offTheBus
+		gpu.Failure = evidence.OffTheBus
 	}
-	if count := number(row[4]); count > 0 {
-		gpu.Damage = uncorrected(count)
-	}
+	gpu.countErrors(number(row[4]))
 	return gpu
 }
 
@@ -126,20 +125,22 @@ func (g *GPU) addNewerFields(answers [len(Queries)]string) {
 		switch {
 		case number(row[0]) != g.Index:
 		case isYes(row[2]):
-			g.Damage = cmp.Or(g.Damage, "has faulty memory that it could not replace")
+			g.Damage = cmp.Or(g.Damage, evidence.MemoryNotReplaced)
 		case isYes(row[1]):
-			g.Damage = cmp.Or(g.Damage, "has faulty memory that awaits a reset")
+			g.Damage = cmp.Or(g.Damage, evidence.MemoryAwaitsReset)
 		}
 	}
 	for _, row := range rows(answers[recoveryQuery], 2) {
 		action := row[1]
 		switch {
 		case number(row[0]) != g.Index:
-		case action == "Reset" || action == "Reboot":
-			g.Failure = cmp.Or(g.Failure, "needs a "+strings.ToLower(action))
+		case action == "Reset":
+			g.Failure = cmp.Or(g.Failure, evidence.NeedsReset)
+		case action == "Reboot":
+			g.Failure = cmp.Or(g.Failure, evidence.NeedsReboot)
 		// With these, the driver lets running work go on.
 		case strings.HasPrefix(action, "Drain"):
-			g.Damage = cmp.Or(g.Damage, "is to be drained and reset")
+			g.Damage = cmp.Or(g.Damage, evidence.ToBeDrained)
 		}
 	}
 	for _, row := range rows(answers[processQuery], 2) {
@@ -196,7 +197,7 @@ func (s System) lostToTheDriver(listed []GPU) []GPU {
 			continue
 		}
 		minor := field(readText(s.path(driver, bus, "information")), "Device Minor:")
-		lost = append(lost, GPU{Vendor: NVIDIA, Index: Unknown, Bus: bus, Device: "/dev/nvidia" + minor, Busy: Unknown, Failure: offTheBus})
+		lost = append(lost, GPU{Vendor: NVIDIA, Index: Unknown, Bus: bus, Device: "/dev/nvidia" + minor, Busy: Unknown, Failure: evidence.OffTheBus})
 	}
 	return lost
 }

@@ -51,11 +51,17 @@ func pause(ctx context.Context) bool {
 	}
 }
 
+// bestSigns is in the order in which one is chosen for two nodes that show several.
+var bestSigns = []evidence.LinkSign{
+	evidence.DataUnacknowledged, evidence.QueuePairFailed, evidence.QueuePairFrozen, evidence.ProbesUnanswered, evidence.ConnectUnanswered,
+}
+
 // Join returns one link for each node and far end, sorted. The silent nodes are those of the job that did not answer.
 func Join(byNode map[string]Facts, silent []string) []evidence.Link {
 	links := slices.Concat(deadConnections(byNode, silent), deadPairs(byNode, silent))
 	slices.SortFunc(links, func(a, b evidence.Link) int {
-		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), cmp.Compare(a.Detail, b.Detail))
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), slices.Index(bestSigns, a.Sign)-slices.Index(bestSigns, b.Sign),
+			cmp.Compare(a.Address, b.Address), cmp.Compare(a.Port, b.Port))
 	})
 	return slices.CompactFunc(links, func(a, b evidence.Link) bool { return a.From == b.From && a.To == b.To })
 }

@@ -133,13 +133,13 @@ func deadPairs(byNode map[string]Facts, silent []string) []evidence.Link {
 	for node, facts := range byNode {
 		for _, adapter := range facts.Adapters {
 			for _, pair := range adapter.Pairs {
-				detail := adapter.trouble(pair)
-				if detail == "" {
+				sign, counter := adapter.trouble(pair)
+				if sign == "" {
 					continue
 				}
 				near := farEnd{node, adapter.Name, pair}
 				if far, dead := near.deadEnd(ends[[2]uint32{pair.Remote, pair.Number}], silent); dead {
-					links = append(links, evidence.Link{From: node, To: far, Detail: detail})
+					links = append(links, evidence.Link{From: node, To: far, Sign: sign, Port: adapter.Name, Counter: counter})
 				}
 			}
 		}
@@ -147,15 +147,15 @@ func deadPairs(byNode map[string]Facts, silent []string) []evidence.Link {
 	return links
 }
 
-// trouble describes what speaks against a pair on its own node, and is empty if nothing does.
-func (a Adapter) trouble(pair Pair) string {
+// trouble returns what speaks against a pair on its own node, if anything does.
+func (a Adapter) trouble(pair Pair) (sign evidence.LinkSign, counter string) {
 	switch {
 	case pair.Failed && a.Counted != "":
-		return fmt.Sprintf("a queue pair on %s has failed, and the port has counted %s", a.Name, a.Counted)
+		return evidence.QueuePairFailed, a.Counted
 	case a.Rising != "":
-		return fmt.Sprintf("a queue pair on %s is frozen, and %s rises", a.Name, a.Rising)
+		return evidence.QueuePairFrozen, a.Rising
 	}
-	return ""
+	return "", ""
 }
 
 // deadEnd picks the node at which a troubled pair's packets do not arrive. Every adapter hands out

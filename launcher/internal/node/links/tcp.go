@@ -2,14 +2,12 @@ package links
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
-	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/node/network"
 )
@@ -97,7 +95,7 @@ func deadConnections(byNode map[string]Facts, silent []string) []evidence.Link {
 				far, inJob = each.silentEnd(silent)
 			}
 			if inJob {
-				links = append(links, evidence.Link{From: name, To: far, Detail: each.detail()})
+				links = append(links, each.link(name, far))
 			}
 		}
 	}
@@ -136,12 +134,15 @@ func onlyOne(nodes []string) string {
 	return nodes[0]
 }
 
-func (u Unanswered) detail() string {
+func (u Unanswered) link(from, to string) evidence.Link {
+	link := evidence.Link{From: from, To: to, Address: u.Remote.Addr().String(), Tries: u.Tries}
 	switch {
 	case u.Connecting:
-		return fmt.Sprintf("no answer from %s after %d tries to connect", u.Remote, u.Tries)
+		link.Sign, link.Address = evidence.ConnectUnanswered, u.Remote.String()
 	case u.Bytes == 0:
-		return fmt.Sprintf("no answer from %s to %d probes", u.Remote.Addr(), u.Tries)
+		link.Sign = evidence.ProbesUnanswered
+	default:
+		link.Sign, link.Bytes = evidence.DataUnacknowledged, int(u.Bytes)
 	}
-	return fmt.Sprintf("%s to %s unacknowledged after %d tries", text.Count(int(u.Bytes), "byte"), u.Remote.Addr(), u.Tries)
+	return link
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
@@ -12,10 +13,9 @@ import (
 
 // cause is why one thread does not go on. Its zero value is for a thread that does.
 type cause struct {
-	kind job.WaitKind
-	// target follows "waits for".
-	target phrase
-	// next is the thread that target ends with, if that is one of the rank's or of its children's.
+	kind   job.WaitKind
+	target evidence.Target
+	// next is the thread that target.By names, if that is one of the rank's or of its children's.
 	next *thread
 	// needs says what the thread needs in order to go on: that in each group some thread goes on
 	// first. A wait that may end in any other way, as by a timeout, has no needs. An empty group can never be met.
@@ -105,7 +105,7 @@ func (f *family) findCause(t *thread) cause {
 	return unnamedWait(t)
 }
 
-var timer = cause{kind: job.WaitTimer, target: say("a timer")}
+var timer = cause{kind: job.WaitTimer, target: evidence.Target{Kind: evidence.ForTimer}}
 
 // callKind is the kind of the thread's call, and for a restarted call the kind that it had at first.
 func (t *thread) callKind() callKind {
@@ -141,7 +141,7 @@ func unnamedWait(t *thread) cause {
 	if len(t.wchan) <= 1 {
 		return cause{}
 	}
-	return cause{kind: job.WaitUnknown, target: say("the kernel, in ", t.wchan)}
+	return cause{kind: job.WaitUnknown, target: evidence.Target{Kind: evidence.ForKernelFunction, Name: t.wchan}}
 }
 
 // secretWait is for a thread that may not be traced, of which the kernel shows only where it sleeps.
@@ -149,14 +149,14 @@ func secretWait(t *thread) cause {
 	for _, place := range []struct {
 		word   string
 		kind   job.WaitKind
-		target string
+		target evidence.TargetKind
 	}{
-		{"nanosleep", job.WaitTimer, "a timer"}, {"futex", job.WaitLock, "a lock or another thread"},
-		{"lock_inode_wait", job.WaitLock, "a lock on a file"}, {"setlk", job.WaitLock, "a lock on a file"},
-		{"do_wait", job.WaitChild, "a child"}, {"pipe_", job.WaitSocket, "a pipe"},
+		{"nanosleep", job.WaitTimer, evidence.ForTimer}, {"futex", job.WaitLock, evidence.ForFutex},
+		{"lock_inode_wait", job.WaitLock, evidence.ForFileLock}, {"setlk", job.WaitLock, evidence.ForFileLock},
+		{"do_wait", job.WaitChild, evidence.ForChild}, {"pipe_", job.WaitSocket, evidence.ForPipe},
 	} {
 		if strings.Contains(t.wchan, place.word) {
-			return cause{kind: place.kind, target: say(place.target)}
+			return cause{kind: place.kind, target: evidence.Target{Kind: place.target}}
 		}
 	}
 	return cause{}

@@ -1,12 +1,12 @@
 package waits
 
 import (
-	"fmt"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
@@ -16,9 +16,9 @@ import (
 func (f *family) childWait(t *thread, c call) cause {
 	children := awaitedChildren(f.node.table().Children(t.process.PID), c)
 	if len(children) == 0 {
-		return cause{kind: job.WaitChild, target: say("a child")}
+		return cause{kind: job.WaitChild, target: evidence.Target{Kind: evidence.ForChild}}
 	}
-	found := f.nameChildren(children)
+	found := f.anyChildWait(children)
 	if !t.process.mayRingAlarm() {
 		found.needs = [][]*thread{f.mainThreads(children)}
 	}
@@ -40,13 +40,10 @@ func awaitedChildren(children []proc.Process, c call) []proc.Process {
 	return slices.DeleteFunc(children, func(child proc.Process) bool { return innerID(proc.ReadStatus(child.PID), child.PID) != wanted })
 }
 
-// nameChildren describes a wait for one of some children by the youngest.
-func (f *family) nameChildren(children []proc.Process) cause {
+// anyChildWait is a wait for one of some children, of which the youngest stands for all.
+func (f *family) anyChildWait(children []proc.Process) cause {
 	youngest := slices.MaxFunc(children, func(a, b proc.Process) int { return int(a.Started) - int(b.Started) })
-	found := cause{kind: job.WaitChild, target: nameChild(youngest)}
-	if len(children) > 1 {
-		found.target = say("one of ", len(children), " children, such as ", found.target)
-	}
+	found := cause{kind: job.WaitChild, target: evidence.Target{Kind: evidence.ForChild, Number: len(children), By: childActor(youngest)}}
 	if p := f.member(youngest.PID); p != nil {
 		found.next = p.threads[0]
 		return found
@@ -62,9 +59,9 @@ func (f *family) nameChildren(children []proc.Process) cause {
 func (f *family) signalWait(t *thread) cause {
 	children := f.node.table().Children(t.process.PID)
 	if len(children) > 0 && t.process.status.Catches(unix.SIGCHLD) {
-		return f.nameChildren(children)
+		return f.anyChildWait(children)
 	}
-	return cause{kind: job.WaitUnknown, target: say("a signal")}
+	return cause{kind: job.WaitUnknown, target: evidence.Target{Kind: evidence.ForSignal}}
 }
 
 // loaderWait is for a thread in a DataLoader that waits for its next batch.
@@ -73,7 +70,7 @@ func (f *family) loaderWait(t *thread) (cause, bool) {
 	if t.process.PID != f.rank.PID || !calls(inFiles(t.pythonCall(), loader.Files), loader.Functions) {
 		return cause{}, false
 	}
-	found := cause{kind: job.WaitChild, target: say("a DataLoader's workers")}
+	found := cause{kind: job.WaitChild, target: evidence.Target{Kind: evidence.ForLoader}}
 	// Workers are grandchildren where a fork server starts them.
 	for _, worker := range f.mainThreads(f.children()) {
 		if worker == anyoneElse || !hasBatchInHand(worker) {
@@ -81,7 +78,7 @@ func (f *family) loaderWait(t *thread) (cause, bool) {
 		}
 		found.needs = append(found.needs, []*thread{worker})
 		if found.next == nil || f.isStuck(worker) && !f.isStuck(found.next) {
-			found.target, found.next = phrase{fmt.Sprint("DataLoader worker ", worker.PID), "a DataLoader worker"}, worker
+			found.target.By, found.next = evidence.Actor{Kind: evidence.ByLoaderWorker, ID: worker.PID}, worker
 		}
 	}
 	if t.process.mayRingAlarm() {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 )
@@ -132,7 +133,7 @@ func infoNumber(d proc.Descriptor, field string) int64 {
 // lockWait describes the wait for a lock on a file. It is untimed if the thread sleeps in the call.
 func (f *family) lockWait(t *thread, wanted wantedLock, untimed bool) cause {
 	untimed = untimed && !t.process.mayRingAlarm()
-	found := cause{kind: job.WaitLock, target: say(shortPath(t.PID, wanted.Path))}
+	found := cause{kind: job.WaitLock, target: evidence.Target{Kind: evidence.ForFileLock, Name: shortPath(t.PID, wanted.Path)}}
 	holders := f.node.lockHolders(t.process.PID, wanted)
 	if len(holders) == 0 {
 		found.lock = &LockRequest{wanted.Lock, untimed}
@@ -151,9 +152,9 @@ func (f *family) lockWait(t *thread, wanted wantedLock, untimed bool) cause {
 		return !slices.Contains(holders, rank.PID) || !f.node.newFamily(rank).actsAlone()
 	})
 	if found.ranks.Len() > 1 {
-		found.target = say(found.target, ", held by ", found.ranks.Named())
+		found.target.By = evidence.Actor{Kind: evidence.ByRanks, Ranks: found.ranks}
 	} else {
-		found = f.withOtherEnd(found, t, ", held by ", holders[0])
+		found = f.withOtherEnd(found, t, holders[0])
 	}
 	if untimed {
 		found.needs = [][]*thread{f.wakers(t, holders...)}
@@ -195,17 +196,12 @@ type HeldLock struct {
 const maxHeldLocks = 16
 
 func (f *family) heldLocks() []HeldLock {
-	var held []HeldLock
 	if len(f.node.locks()) == 0 {
 		return nil
 	}
-	for _, d := range f.descriptors() {
-		for _, lock := range locksOn(d) {
-			seen := slices.ContainsFunc(held, func(other HeldLock) bool { return other.Lock == lock })
-			if !seen && len(held) < maxHeldLocks {
-				held = append(held, HeldLock{lock, f.rank.Number, d.PID == f.rank.PID && f.actsAlone()})
-			}
-		}
+	var held []HeldLock
+	for _, each := range distinctLocks(f.descriptors(), maxHeldLocks) {
+		held = append(held, HeldLock{each.Lock, f.rank.Number, each.pid == f.rank.PID && f.actsAlone()})
 	}
 	return held
 }
@@ -213,8 +209,7 @@ func (f *family) heldLocks() []HeldLock {
 // OutsidersLock is a lock that a process holds which is neither a rank nor below one.
 type OutsidersLock struct {
 	Lock
-	// Holder names the process.
-	Holder string
+	Holder evidence.Actor
 }
 
 // maxOutsidersLocks bounds those that are reported of one node.
@@ -225,32 +220,34 @@ func (n *node) outsidersLocks() []OutsidersLock {
 	if len(n.locks()) == 0 {
 		return nil
 	}
+	own := proc.Own().ByPID
+	var descriptors []proc.Descriptor
+	for _, process := range slices.SortedFunc(maps.Values(own), oldestFirst) {
+		if _, isRank := n.rankAbove(process.PID); !isRank {
+			descriptors = append(descriptors, proc.Descriptors(process.PID)...)
+		}
+	}
 	var held []OutsidersLock
-	for _, process := range slices.SortedFunc(maps.Values(proc.Own().ByPID), oldestFirst) {
-		if _, isRank := n.rankAbove(process.PID); isRank {
-			continue
-		}
-		for _, d := range proc.Descriptors(process.PID) {
-			for _, lock := range locksOn(d) {
-				seen := slices.ContainsFunc(held, func(other OutsidersLock) bool { return other.Lock == lock })
-				if !seen && len(held) < maxOutsidersLocks {
-					held = append(held, OutsidersLock{lock, nameOutsider(process)})
-				}
-			}
-		}
+	for _, each := range distinctLocks(descriptors, maxOutsidersLocks) {
+		held = append(held, OutsidersLock{each.Lock, outsiderActor(own[each.pid])})
 	}
 	return held
 }
 
-// locksOn returns the locks on a file that are held through a descriptor.
-func locksOn(d proc.Descriptor) []Lock {
-	if !strings.HasPrefix(d.Target, "/") || strings.HasPrefix(d.Target, "/dev/") {
-		return nil
-	}
-	var locks []Lock
-	for _, listed := range parseLocks(d.Info("lock")) {
-		listed.Path = d.Target
-		locks = append(locks, listed.Lock)
+// distinctLocks returns the first locks on files that are held through some descriptors. Each has the pid of the first that holds it.
+func distinctLocks(descriptors []proc.Descriptor, most int) []listedLock {
+	var locks []listedLock
+	for _, d := range descriptors {
+		if !strings.HasPrefix(d.Target, "/") || strings.HasPrefix(d.Target, "/dev/") {
+			continue
+		}
+		for _, lock := range parseLocks(d.Info("lock")) {
+			lock.Path, lock.pid = d.Target, d.PID
+			seen := slices.ContainsFunc(locks, func(other listedLock) bool { return other.Lock == lock.Lock })
+			if !seen && len(locks) < most {
+				locks = append(locks, lock)
+			}
+		}
 	}
 	return locks
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 )
@@ -70,29 +71,30 @@ func (f *family) fileWait(t *thread) (cause, bool) {
 	switch {
 	case strings.HasPrefix(file, "/"):
 	case inServerWait:
-		return cause{kind: job.WaitFile, target: say("a file system", silence(t))}, true
+		return cause{kind: job.WaitFile, target: evidence.Target{Kind: evidence.ForFile, NoAnswer: t.staysInRequest()}}, true
 	default:
 		return cause{}, false
 	}
-	name, on := shortPath(t.PID, file), mountOf(parseMounts(readProc(t.PID, "mountinfo")), file)
+	found := cause{kind: job.WaitFile, target: evidence.Target{Kind: evidence.ForFile, Name: shortPath(t.PID, file)}}
+	on := mountOf(parseMounts(readProc(t.PID, "mountinfo")), file)
 	switch {
 	case t.wchan == "wait_for_partner" || t.wchan == "fifo_open":
-		return cause{kind: job.WaitSocket, target: say("the other end of the pipe ", name, " to be opened")}, true
+		found.kind, found.target.Kind = job.WaitSocket, evidence.ForPipeToOpen
+		return found, true
 	case strings.Contains(t.wchan, "pipe"):
 		return cause{}, false
 	case known().RemoteFileSystems.Match(on.kind):
-		return cause{kind: job.WaitFile, target: say(name, " on ", on.source, " (", on.kind, ")", silence(t))}, true
+		found.target.Server, found.target.FileSystem, found.target.NoAnswer = on.source, on.kind, t.staysInRequest()
+		return found, true
 	case inServerWait:
-		return cause{kind: job.WaitFile, target: say(name, silence(t))}, true
+		found.target.NoAnswer = t.staysInRequest()
+		return found, true
 	}
-	return cause{kind: job.WaitFile, target: say(name)}, t.State == stack.Uninterruptible
+	return found, t.State == stack.Uninterruptible
 }
 
-// silence returns a clause that blames the server, if the thread stays in its request.
-func silence(t *thread) string {
+// staysInRequest reports whether the thread's server leaves it without an answer.
+func (t *thread) staysInRequest() bool {
 	time.Sleep(time.Until(t.readAt.Add(answerTimeout)))
-	if !t.hasNotRun() {
-		return ""
-	}
-	return ", whose server does not answer"
+	return t.hasNotRun()
 }

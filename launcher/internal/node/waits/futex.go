@@ -1,12 +1,12 @@
 package waits
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 )
@@ -53,7 +53,7 @@ func (f *family) untimedFutexWait(t *thread, request futex) cause {
 	}
 	joined := t.process.threadKnownAs(int(request.expected))
 	if joined != nil && calls(frames, known().JoinCalls) {
-		return cause{kind: job.WaitThread, target: f.nameOf(joined, t), next: joined, needs: [][]*thread{{joined}}}
+		return cause{kind: job.WaitThread, target: evidence.Target{Kind: evidence.ForThread, By: f.actor(joined, t)}, next: joined, needs: [][]*thread{{joined}}}
 	}
 	return f.unownedWait(t, f.sharers(t, request))
 }
@@ -83,20 +83,20 @@ func (f *family) mutexWait(t *thread, request futex, ownerID int) cause {
 	case nil:
 		return abandonedMutex(ownerID)
 	case t:
-		return cause{kind: job.WaitLock, target: say("a mutex that the same thread already holds"), needs: [][]*thread{{}}}
+		return cause{kind: job.WaitLock, target: evidence.Target{Kind: evidence.ForOwnMutex}, needs: [][]*thread{{}}}
 	}
-	return cause{kind: job.WaitLock, target: say("a mutex held by ", f.nameOf(owner, t)), next: owner, needs: [][]*thread{{owner}}}
+	return cause{kind: job.WaitLock, target: evidence.Target{Kind: evidence.ForMutex, By: f.actor(owner, t)}, next: owner, needs: [][]*thread{{owner}}}
 }
 
 // abandonedMutex is held by a thread that has ended, or that stayed behind in the parent at a fork.
 func abandonedMutex(ownerID int) cause {
-	owner := phrase{fmt.Sprintf(", thread %d,", ownerID), ""}
-	return cause{kind: job.WaitLock, target: say("a mutex whose owner", owner, " is gone"), needs: [][]*thread{{}}}
+	owner := evidence.Actor{Kind: evidence.ByThread, ID: ownerID}
+	return cause{kind: job.WaitLock, target: evidence.Target{Kind: evidence.ForAbandonedMutex, By: owner}, needs: [][]*thread{{}}}
 }
 
 // sharedMutexWait is for a mutex in shared memory that a thread of another process holds.
 func (f *family) sharedMutexWait(t *thread, ownerID int) cause {
-	found := cause{kind: job.WaitLock, target: say("a mutex in shared memory")}
+	found := cause{kind: job.WaitLock, target: evidence.Target{Kind: evidence.ForSharedMutex}}
 	if t.innerID != t.PID {
 		return found // the id is one of a container's
 	}
@@ -107,12 +107,12 @@ func (f *family) sharedMutexWait(t *thread, ownerID int) cause {
 	p := f.member(pid)
 	if p != nil && p.threadKnownAs(ownerID) != nil {
 		found.next = p.threadKnownAs(ownerID)
-		found.target, found.needs = say(found.target, ", held by ", f.nameOf(found.next, t)), [][]*thread{{found.next}}
+		found.target.By, found.needs = f.actor(found.next, t), [][]*thread{{found.next}}
 	} else if rank, isRank := f.node.rankAbove(pid); isRank {
-		found.target = say(found.target, ", held by ", f.node.name(pid))
+		found.target.By = f.node.actor(pid)
 		found.ranks, found.needsThem = nodeset.Of(rank.Number), ownerID == rank.PID
 	} else if pid != 0 {
-		found.target = say(found.target, ", held by ", f.node.name(pid))
+		found.target.By = f.node.actor(pid)
 	}
 	return found
 }

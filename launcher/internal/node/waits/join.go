@@ -1,8 +1,7 @@
 package waits
 
 import (
-	"cmp"
-	"fmt"
+	"encoding/json"
 	"maps"
 	"net/netip"
 	"slices"
@@ -22,7 +21,7 @@ func Join(byNode map[string]Facts) []evidence.Wait {
 		facts := byNode[name]
 		addresses[name] = facts.Addresses
 		for _, held := range facts.OutsidersLocks {
-			held.Holder += " on " + name
+			held.Holder.Host = name
 			outsiders[held.Path] = append(outsiders[held.Path], held)
 		}
 		for _, held := range facts.Locks {
@@ -33,6 +32,7 @@ func Join(byNode map[string]Facts) []evidence.Wait {
 	var all []Wait
 	for _, name := range names {
 		for _, wait := range byNode[name].Waits {
+			wait.Chain = slices.Clone(wait.Chain)
 			if wait.Lock != nil {
 				wait.findHolders(locks[wait.Lock.Path], outsiders[wait.Lock.Path])
 			}
@@ -45,7 +45,8 @@ func Join(byNode map[string]Facts) []evidence.Wait {
 	return group(all)
 }
 
-func (w *Wait) addToTarget(words string) { w.Target, w.General = w.Target+words, w.General+words }
+// end returns the target that may lie on another node.
+func (w *Wait) end() *evidence.Target { return &w.Chain[len(w.Chain)-1] }
 
 func (w *Wait) findHolders(ofRanks []HeldLock, ofOutsiders []OutsidersLock) {
 	var holders []int
@@ -59,11 +60,11 @@ func (w *Wait) findHolders(ofRanks []HeldLock, ofOutsiders []OutsidersLock) {
 	switch {
 	case len(holders) > 0:
 		w.For, w.NeedsThem = nodeset.Of(holders...), alone && w.Lock.Untimed
-		w.addToTarget(", held by " + w.For.Named())
+		w.end().By = evidence.Actor{Kind: evidence.ByRanks, Ranks: w.For}
 	case outsider >= 0:
-		w.addToTarget(", held by " + ofOutsiders[outsider].Holder)
+		w.end().By = ofOutsiders[outsider].Holder
 	default:
-		w.addToTarget(", held by a process on another node or out of sight")
+		w.end().By = evidence.Actor{Kind: evidence.ByUnseen}
 	}
 }
 
@@ -75,36 +76,62 @@ func (w *Wait) findPeer(node string, ports map[int][]uint16) {
 		}
 	}
 	if len(peers) != 1 || w.Ranks.Contains(peers[0]) {
-		w.addToTarget(" on " + node)
+		w.end().Server = node
 		return
 	}
 	w.For = nodeset.Of(peers...)
-	w.addToTarget(fmt.Sprintf(", served by rank %d on %s", peers[0], node))
+	w.end().By = evidence.Actor{Kind: evidence.ByRanks, Ranks: w.For, Host: node}
 }
 
 // group merges the waits that differ in nothing but the ids of threads and children.
 func group(waits []Wait) []evidence.Wait {
 	alike := map[string][]Wait{}
 	for _, wait := range waits {
-		key := fmt.Sprint(wait.Kind, wait.General, wait.For, wait.Hopeless, wait.NeedsThem, wait.BehindCommunication)
+		key := wait.withoutIDs().key()
 		alike[key] = append(alike[key], wait)
 	}
 	var merged []evidence.Wait
 	for _, members := range alike {
-		first := slices.MinFunc(members, func(a, b Wait) int { return a.Ranks.First() - b.Ranks.First() })
-		entry := first.Wait
+		entry := slices.MinFunc(members, func(a, b Wait) int { return a.Ranks.First() - b.Ranks.First() })
+		exact := entry.key()
+		if slices.ContainsFunc(members, func(member Wait) bool { return member.key() != exact }) {
+			entry = entry.withoutIDs()
+		}
 		ranks := make([]nodeset.Set, len(members))
 		for i, member := range members {
 			ranks[i] = member.Ranks
-			if member.Target != first.Target {
-				entry.Target = first.General
-			}
 		}
-		entry.Ranks = nodeset.Union(ranks...)
-		merged = append(merged, entry)
+		entry.Ranks, entry.Target = nodeset.Union(ranks...), link(entry.Chain)
+		merged = append(merged, entry.Wait)
 	}
-	slices.SortFunc(merged, func(a, b evidence.Wait) int {
-		return cmp.Or(a.Ranks.First()-b.Ranks.First(), cmp.Compare(a.Target, b.Target))
-	})
+	slices.SortFunc(merged, func(a, b evidence.Wait) int { return a.Ranks.First() - b.Ranks.First() })
 	return merged
+}
+
+// withoutIDs returns the wait as it fits all ranks that wait alike, each for a thread or child of its own.
+func (w Wait) withoutIDs() Wait {
+	w.Chain = slices.Clone(w.Chain)
+	for i, target := range w.Chain {
+		switch target.By.Kind {
+		case evidence.ByThread, evidence.ByChild, evidence.ByLoaderWorker:
+			w.Chain[i].By.ID = 0
+		}
+	}
+	return w
+}
+
+// key is equal for waits that are, apart from who waits and the holder's frames.
+func (w Wait) key() string {
+	w.Ranks, w.Lock, w.Peer, w.Chain = nodeset.Set{}, nil, netip.AddrPort{}, slices.Clone(w.Chain)
+	w.Chain[0].Holder = nil
+	encoded, _ := json.Marshal(w) // it has come here as JSON
+	return string(encoded)
+}
+
+// link makes each target of a chain lead to the next, and returns the first.
+func link(chain []evidence.Target) *evidence.Target {
+	for i := range chain[1:] {
+		chain[i].Then = &chain[i+1]
+	}
+	return &chain[0]
 }

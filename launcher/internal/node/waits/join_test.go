@@ -17,15 +17,16 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
-func waitOf(rank int, kind job.WaitKind, target phrase) Wait {
-	return Wait{Wait: evidence.Wait{Ranks: nodeset.Of(rank), Kind: kind, Target: target.exact}, General: target.general}
+func waitOf(rank int, kind job.WaitKind, target evidence.Target) Wait {
+	return Wait{Wait: evidence.Wait{Ranks: nodeset.Of(rank), Kind: kind}, Chain: []evidence.Target{target}}
 }
 
 func brief(waits []evidence.Wait) (lines []string) {
 	for _, wait := range waits {
-		lines = append(lines, fmt.Sprintf("%s: %s [%s] %v", wait.Ranks, wait.Target, wait.For, wait.NeedsThem))
+		lines = append(lines, fmt.Sprintf("%s: %s [%s] %v", wait.Ranks, phrase.Target(wait.Target), wait.For, wait.NeedsThem))
 	}
 	return lines
 }
@@ -46,7 +47,7 @@ func TestALockIsFollowedToAnotherNode(t *testing.T) {
 	} {
 		held := HeldLock{Lock{Path: wanted.Path, Inode: 7, Exclusive: true, First: 19, Last: 99}, 5, true}
 		c.change(&held)
-		wait := waitOf(0, job.WaitLock, say("mesh.lock"))
+		wait := waitOf(0, job.WaitLock, evidence.Target{Kind: evidence.ForFileLock, Name: "mesh.lock"})
 		wait.Lock = &LockRequest{wanted, true}
 		got := brief(Join(map[string]Facts{"n1": {Waits: []Wait{wait}}, "n2": {Locks: []HeldLock{held}}}))
 		if diff := cmp.Diff([]string{c.want}, got); diff != "" {
@@ -81,7 +82,7 @@ func TestALockIsFollowedToAProcessOnAnotherNodeThatIsNoRank(t *testing.T) {
 		"both only read":                {func(l *Lock) { l.Exclusive = false }, unknown},
 		"a local file of the same name": {func(l *Lock) { l.Inode++ }, unknown},
 	} {
-		wait := waitOf(0, job.WaitLock, say("mesh.lock"))
+		wait := waitOf(0, job.WaitLock, evidence.Target{Kind: evidence.ForFileLock, Name: "mesh.lock"})
 		wait.Lock = &LockRequest{Lock{Path: file.Name(), Inode: status.Ino, Flock: true, Exclusive: true, Last: math.MaxInt64}, true}
 		c.change(&wait.Lock.Lock)
 		got := brief(Join(map[string]Facts{"n1": {Waits: []Wait{wait}}, "n2": asOutsider}))
@@ -94,12 +95,12 @@ func TestALockIsFollowedToAProcessOnAnotherNodeThatIsNoRank(t *testing.T) {
 func TestAConnectionIsFollowedToAnotherNode(t *testing.T) {
 	var waits []Wait
 	for rank, peer := range []string{"10.0.0.2:80", "10.0.0.2:80", "10.0.0.2:22", "10.9.9.9:80"} {
-		wait := waitOf(rank, job.WaitSocket, say(peer))
+		wait := waitOf(rank, job.WaitSocket, evidence.Target{Kind: evidence.ForConnection, Name: peer})
 		wait.Peer = netip.MustParseAddrPort(peer)
 		waits = append(waits, wait)
 	}
 	server := Facts{Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.2")}, Ports: map[int][]uint16{4: {1024}, 5: {80}}}
-	want := []string{"0-1: 10.0.0.2:80, served by rank 5 on n2 [5] false", "2: 10.0.0.2:22 on n2 [] false", "3: 10.9.9.9:80 [] false"}
+	want := []string{"0-1: a connection to 10.0.0.2:80, served by rank 5 on n2 [5] false", "2: a connection to 10.0.0.2:22 on n2 [] false", "3: a connection to 10.9.9.9:80 [] false"}
 	if diff := cmp.Diff(want, brief(Join(map[string]Facts{"n1": {Waits: waits}, "n2": server}))); diff != "" {
 		t.Error(diff)
 	}
@@ -109,7 +110,7 @@ func TestThousandsOfRanksThatWaitAlikeShareOneEntry(t *testing.T) {
 	byNode := map[string]Facts{}
 	for rank := range 4000 {
 		node := fmt.Sprint("n", rank/8)
-		wait := waitOf(rank, job.WaitChild, phrase{fmt.Sprint("child ", 100+rank), "a child"})
+		wait := waitOf(rank, job.WaitChild, evidence.Target{Kind: evidence.ForChild, By: evidence.Actor{Kind: evidence.ByChild, ID: 100 + rank}})
 		wait.Hopeless = rank == 17
 		byNode[node] = Facts{Waits: append(byNode[node].Waits, wait)}
 	}

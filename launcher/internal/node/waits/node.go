@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
+	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/node/network"
 )
 
@@ -69,17 +71,17 @@ func (n *node) rankNumbered(number int) Rank {
 	return n.ranks[slices.IndexFunc(n.ranks, func(rank Rank) bool { return rank.Number == number })]
 }
 
-// name names a process outside the waiting rank's family.
-func (n *node) name(pid int) string {
+// actor returns a process outside the waiting rank's family.
+func (n *node) actor(pid int) evidence.Actor {
 	process := n.table().ByPID[pid]
 	rank, isRank := n.rankAbove(pid)
 	switch {
 	case !isRank:
-		return nameOutsider(process)
+		return outsiderActor(process)
 	case rank.PID == pid:
-		return fmt.Sprint("rank ", rank.Number)
+		return evidence.Actor{Kind: evidence.ByRanks, Ranks: nodeset.Of(rank.Number)}
 	}
-	return fmt.Sprintf("%s, a child of rank %d", nameOutsider(process), rank.Number)
+	return evidence.Actor{Kind: evidence.ByRanksChild, ID: pid, Name: process.Name, Ranks: nodeset.Of(rank.Number)}
 }
 
 // holders returns the processes that have a wanted descriptor with this target, oldest first.

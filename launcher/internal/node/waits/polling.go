@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/node/capture"
 )
@@ -37,15 +38,15 @@ func (f *family) polledWait(t *thread) cause {
 	case round.worked:
 		return timer
 	case round.missing != "":
-		return cause{kind: job.WaitFile, target: say(shortPath(t.PID, round.missing), " to appear")}
+		return cause{kind: job.WaitFile, target: evidence.Target{Kind: evidence.ForFileToAppear, Name: shortPath(t.PID, round.missing)}}
 	case round.existing != "":
-		return cause{kind: job.WaitLock, target: say(shortPath(t.PID, round.existing), " to be removed, so that it can create it")}
+		return cause{kind: job.WaitLock, target: evidence.Target{Kind: evidence.ForFileToGo, Name: shortPath(t.PID, round.existing)}}
 	case round.child != nil:
 		found := f.childWait(t, *round.child)
 		found.needs = nil
 		return found
 	case round.seen != "":
-		return cause{kind: job.WaitFile, target: say("a change to ", shortPath(t.PID, round.seen))}
+		return cause{kind: job.WaitFile, target: evidence.Target{Kind: evidence.ForFileToChange, Name: shortPath(t.PID, round.seen)}}
 	}
 	return timer
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 	"rankwatch.example/rankwatch/launcher/internal/node/network"
@@ -117,49 +118,43 @@ func (f *family) oneStream(t *thread, d proc.Descriptor) cause {
 	case strings.HasPrefix(d.Target, "pipe:"):
 		return f.pipeWait(t, d)
 	case strings.HasPrefix(d.Target, "/dev/pts/"), strings.HasPrefix(d.Target, "/dev/tty"):
-		return cause{kind: job.WaitSocket, target: say(nameStream(d, "a terminal"))}
+		return cause{kind: job.WaitSocket, target: evidence.Target{Kind: evidence.ForTerminal, Stream: standardStreams[d.Number]}}
 	case d.Target == "anon_inode:[timerfd]":
 		return timer
 	case d.Target == "anon_inode:inotify":
-		return cause{kind: job.WaitFile, target: say("a change to a file that it watches")}
+		return cause{kind: job.WaitFile, target: evidence.Target{Kind: evidence.ForFileToChange}}
 	case d.Target == "anon_inode:[pidfd]":
-		return cause{kind: job.WaitChild, target: say("the end of a process")}
+		return cause{kind: job.WaitChild, target: evidence.Target{Kind: evidence.ForProcessEnd}}
 	case strings.HasPrefix(d.Target, "/") && strings.Contains(t.wchan, "pipe"):
 		found := f.pipeWait(t, d)
 		found.needs = nil // anyone may open it
 		return found
 	case strings.HasPrefix(d.Target, "/"):
-		return cause{kind: job.WaitFile, target: say(shortPath(t.PID, d.Target))}
+		return cause{kind: job.WaitFile, target: evidence.Target{Kind: evidence.ForFile, Name: shortPath(t.PID, d.Target)}}
 	}
 	return cause{}
 }
 
-func nameStream(d proc.Descriptor, what string) string {
-	standard := []string{"its standard input", "its standard output", "its standard error"}
-	if d.Number < len(standard) {
-		return standard[d.Number] + ", " + what
-	}
-	return what
-}
+var standardStreams = map[int]evidence.Stream{unix.Stdin: evidence.Stdin, unix.Stdout: evidence.Stdout, unix.Stderr: evidence.Stderr}
 
 func (f *family) pipeWait(t *thread, d proc.Descriptor) cause {
-	pipe, otherAccess, role := "a pipe", proc.Writing, " written by "
+	found := cause{kind: job.WaitSocket, target: evidence.Target{Kind: evidence.ForPipe, Stream: standardStreams[d.Number]}}
+	otherAccess := proc.Writing
 	if !d.OpenFor(proc.Reading) {
-		pipe, otherAccess, role = "a full pipe", proc.Reading, " read by "
+		found.target.Kind, otherAccess = evidence.ForFullPipe, proc.Reading
 	}
 	if strings.HasPrefix(d.Target, "/") {
-		pipe += " (" + shortPath(t.PID, d.Target) + ")"
+		found.target.Name = shortPath(t.PID, d.Target)
 	}
-	found := cause{kind: job.WaitSocket, target: say(nameStream(d, pipe))}
 	ends := f.node.holders(d.Target, func(other proc.Descriptor) bool { return other.OpenFor(otherAccess) })
 	others := slices.DeleteFunc(slices.Clone(ends), func(pid int) bool { return pid == t.process.PID })
 	if len(others) == 0 {
 		if len(ends) > 0 {
-			found.target = say(found.target, " whose other end it holds itself")
+			found.target.By.Kind = evidence.BySameProcess
 		}
 		return found
 	}
-	found = f.withOtherEnd(found, t, role, others[0])
+	found = f.withOtherEnd(found, t, others[0])
 	if !f.hasHiddenMember() {
 		found.needs = [][]*thread{f.wakers(t, ends...)}
 	}
@@ -174,20 +169,20 @@ func (f *family) hasHiddenMember() bool {
 }
 
 // withOtherEnd adds the process at the other end of a pipe or socket.
-func (f *family) withOtherEnd(found cause, t *thread, role string, pid int) cause {
+func (f *family) withOtherEnd(found cause, t *thread, pid int) cause {
 	if pid == t.process.PID {
-		found.target = say(found.target, role, "the same process")
+		found.target.By.Kind = evidence.BySameProcess
 		return found
 	}
 	if p := f.member(pid); p != nil {
 		found.next = p.threads[0]
-		found.target = say(found.target, role, f.nameOf(found.next, t))
+		found.target.By = f.actor(found.next, t)
 		return found
 	}
 	if rank, isRank := f.node.rankAbove(pid); isRank {
 		found.ranks = nodeset.Of(rank.Number)
 	}
-	found.target = say(found.target, role, f.node.name(pid))
+	found.target.By = f.node.actor(pid)
 	return found
 }
 
@@ -195,43 +190,41 @@ func (f *family) socketWait(t *thread, inode uint64) cause {
 	if connection, isTCP := f.node.connections()[inode]; isTCP {
 		return f.connectionWait(t, connection)
 	}
-	found := cause{kind: job.WaitSocket, target: say("a socket")}
+	found := cause{kind: job.WaitSocket, target: evidence.Target{Kind: evidence.ForSocket}}
 	local, isLocal := f.node.localSockets()[inode]
 	if !isLocal {
 		return found
 	}
 	if local.Listening {
-		found.target = say("a connection to its socket ", shortPath(t.PID, local.Path))
+		found.target = evidence.Target{Kind: evidence.ForLocalClient, Name: shortPath(t.PID, local.Path)}
 		return found
 	}
-	if path := f.node.localSockets()[local.Peer].Path; path != "" {
-		found.target = say("the socket ", shortPath(t.PID, path))
-	}
+	found.target.Name = shortPath(t.PID, f.node.localSockets()[local.Peer].Path)
 	peers := f.node.socketHolders(local.Peer)
 	if slices.Equal(peers, []int{t.process.PID}) && t.callKind() == epollCall {
 		return cause{} // an event loop's means of waking itself
 	}
 	if len(peers) > 0 {
-		return f.withOtherEnd(found, t, ", served by ", peers[len(peers)-1])
+		return f.withOtherEnd(found, t, peers[len(peers)-1])
 	}
 	return found
 }
 
 func (f *family) connectionWait(t *thread, connection network.Connection) cause {
-	found := cause{kind: job.WaitSocket, target: say("a connection to ", connection.Remote)}
+	found := cause{kind: job.WaitSocket, target: evidence.Target{Kind: evidence.ForConnection, Name: connection.Remote.String()}}
 	switch {
 	case connection.Listening:
-		found.target = say("a connection to its port ", connection.Local.Port())
+		found.target = evidence.Target{Kind: evidence.ForClient, Number: int(connection.Local.Port())}
 		return found
 	case connection.Connecting:
-		found.target = say(found.target, " to be accepted")
+		found.target.Kind = evidence.ForConnectionOpen
 	}
 	for _, other := range f.node.connections() {
 		if other.Local != connection.Remote || other.Remote != connection.Local {
 			continue
 		}
 		if peers := f.node.socketHolders(other.Inode); len(peers) > 0 {
-			return f.withOtherEnd(found, t, ", served by ", peers[0])
+			return f.withOtherEnd(found, t, peers[0])
 		}
 	}
 	found.peer = connection.Remote

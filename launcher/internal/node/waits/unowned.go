@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 )
@@ -61,7 +62,7 @@ func (f *family) unownedWait(t *thread, pids []int) cause {
 	// Pools of idle threads can do nothing by themselves, so they are passed over in the description.
 	own := slices.DeleteFunc(slices.Clone(wakers), func(waker *thread) bool { return waker == anyoneElse || !runsProgram(waker) })
 	if len(own) == 1 && !slices.Contains(wakers, anyoneElse) {
-		found.target, found.next = say(found.target, ", and so for ", f.nameOf(own[0], t)), own[0]
+		found.target.By, found.next = f.actor(own[0], t), own[0]
 	}
 	return found
 }
@@ -77,7 +78,7 @@ func runsProgram(t *thread) bool {
 
 func nameUnowned(t *thread) cause {
 	sort := unownedSort(t)
-	return cause{kind: sort.Kind, target: say(sort.Target)}
+	return cause{kind: sort.Kind, target: evidence.Target{Kind: evidence.ForUnowned, Name: sort.Target}}
 }
 
 func unownedSort(t *thread) unowned {
@@ -93,7 +94,7 @@ func unownedSort(t *thread) unowned {
 			return entry
 		}
 	}
-	return unowned{Kind: job.WaitLock, Target: "a lock or condition"}
+	return unowned{Kind: job.WaitLock}
 }
 
 // spinningWait is for a thread that waits without sleeping. One sample cannot tell that from a

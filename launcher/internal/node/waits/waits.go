@@ -62,8 +62,8 @@ type Facts struct {
 // Wait is the wait of one rank.
 type Wait struct {
 	evidence.Wait
-	// General is the Target without the ids of the rank's own threads and children.
-	General string
+	// Chain is its target, what that one's holder waits for, and so on. Join links them, and sets Target.
+	Chain []evidence.Target
 	// Lock and Peer are set where another node may know whom the rank waits for.
 	Lock *LockRequest   `json:",omitempty"`
 	Peer netip.AddrPort `json:",omitzero"`
@@ -152,20 +152,20 @@ func (f *family) rankWait() (Wait, bool) {
 	wait := Wait{Lock: why.lock, Peer: why.peer}
 	wait.Wait = evidence.Wait{Ranks: nodeset.Of(f.rank.Number), Kind: why.kind, For: why.ranks, NeedsThem: why.needsThem}
 	chain, circular := f.follow(acting)
+	var holder []stack.Frame
 	if last := chain[len(chain)-1]; last != acting {
 		// What the last thread waits for, the rank waits for too.
 		end := f.causeOf(last)
-		wait.Holder, wait.For, wait.Peer = f.holderFrames(last), nodeset.Union(wait.For, end.ranks), end.peer
+		holder, wait.For, wait.Peer = f.holderFrames(last), nodeset.Union(wait.For, end.ranks), end.peer
 		if end.lock != nil {
 			wait.Lock = &LockRequest{Lock: end.lock.Lock}
 		}
 	}
-	target := f.describe(chain, circular, wait.Holder)
+	wait.Chain = f.targets(chain, circular, holder)
 	if !inCommunication {
 		wait.Hopeless = f.neverEnds(asItIs)
 		wait.BehindCommunication = !wait.Hopeless && f.neverEnds(ifCommunicationHangs)
 	}
-	wait.Target, wait.General = target.exact, target.general
 	return wait, true
 }
 

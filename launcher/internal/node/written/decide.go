@@ -1,7 +1,6 @@
 package written
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,6 +16,8 @@ const (
 	// maxAtStartUp is the most that a start-up is taken to store where nobody finds it, and maxCompiled the same with Python's modules.
 	maxAtStartUp = 1 << 20
 	maxCompiled  = 64 << 20
+	// maxNodesNamed bounds the silent nodes of a doubt.
+	maxNodesNamed = 3
 )
 
 // totals is the facts of all nodes, added up.
@@ -157,13 +158,13 @@ func Decide(byNode map[string]Facts, worldSize int, silent []string) evidence.Wr
 	result.Unfound = len(own) == 0 && sum.storedWork()
 	switch {
 	case len(silent) > 0:
-		result.Doubt = fmt.Sprintf("%s did not say which files the job wrote there", strings.Join(silent[:min(len(silent), 3)], ", "))
+		result.Doubt = &evidence.Doubt{Kind: evidence.NodesSilent, Nodes: silent[:min(len(silent), maxNodesNamed)]}
 	case unexplained > 0 && len(own) == 0:
-		result.Doubt = fmt.Sprintf("the job wrote about %d kB to files that were not found", (unexplained+999)/1000)
+		result.Doubt = &evidence.Doubt{Kind: evidence.BytesUnexplained, Bytes: unexplained}
 	case len(bySign[Crowded]) > 0 && unexplained == 0:
-		result.Doubt = fmt.Sprintf("%s changed, and either this job or another program may have written it", bySign[Crowded][0].Path)
+		result.Doubt = &evidence.Doubt{Kind: evidence.WriterUnknown, Path: bySign[Crowded][0].Path}
 	case sum.LeftShared && !sum.Launcher:
-		result.Doubt = "the shared folders were not searched"
+		result.Doubt = &evidence.Doubt{Kind: evidence.SharedNotSearched}
 	default:
 		result.Doubt = doubtOfGaps(byNode, sum.whole)
 	}
@@ -171,18 +172,18 @@ func Decide(byNode map[string]Facts, worldSize int, silent []string) evidence.Wr
 }
 
 // doubtOfGaps names a place that was not searched, unless the kernel's count shows that the job wrote nothing there.
-func doubtOfGaps(byNode map[string]Facts, whole bool) string {
+func doubtOfGaps(byNode map[string]Facts, whole bool) *evidence.Doubt {
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		facts := byNode[node]
 		switch {
 		case facts.Ending:
 		case facts.Gap != "" && (!whole || facts.GapUncounted):
-			return fmt.Sprintf("%s on %s is too large or too slow to search for the job's files", facts.Gap, node)
+			return &evidence.Doubt{Kind: evidence.PathNotSearched, Path: facts.Gap, Nodes: []string{node}}
 		case facts.More && !whole:
-			return fmt.Sprintf("too many files changed on %s to tell which are the job's", node)
+			return &evidence.Doubt{Kind: evidence.TooManyChanged, Nodes: []string{node}}
 		}
 	}
-	return ""
+	return nil
 }
 
 // distinctFiles returns each path once, in order. A process that has the file open outweighs what other nodes guess.

@@ -15,6 +15,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/node/ranks"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 	"rankwatch.example/rankwatch/launcher/internal/testkit/testlab"
 )
 
@@ -129,16 +130,18 @@ func (l *lab) hang(script string, args ...string) string {
 	after := l.decide(false)
 	files := slices.Concat(before.Files, after.Files)
 	slices.Sort(files)
-	return strings.TrimSpace(strings.Join(slices.Compact(files), " ") + " " + before.Doubt + after.Doubt)
+	return strings.TrimSpace(strings.Join(slices.Compact(files), " ") + " " + phrase.Doubt(before.Doubt) + phrase.Doubt(after.Doubt))
 }
 
 func (l *lab) crash(script string, args ...string) string {
 	l.start(script, args...)(syscall.SIGKILL)
 	result := l.decide(false)
-	return strings.TrimSpace(strings.Join(result.Files, " ") + " " + result.Doubt)
+	return strings.TrimSpace(strings.Join(result.Files, " ") + " " + phrase.Doubt(result.Doubt))
 }
 
-func describe(w evidence.Written) string { return fmt.Sprintf("{%v %s}", w.Files, w.Doubt) }
+func describe(w evidence.Written) string {
+	return fmt.Sprintf("{%v %s}", w.Files, phrase.Doubt(w.Doubt))
+}
 
 func expect(t *testing.T, got, want string) {
 	t.Helper()
@@ -245,7 +248,7 @@ func TestStoredBytesThatNothingExplains(t *testing.T) {
 	if got := Decide(map[string]Facts{"n1": {Local: true, Usage: &Usage{Stored: 8e6}, Files: []File{big}}}, 1, nil); len(got.Files) != 1 {
 		t.Errorf("a file that a mapping may have filled in part was ruled out: %v", got)
 	}
-	if got := Decide(map[string]Facts{"n1": {Local: true, Usage: &Usage{}, Files: []File{big}}}, 1, nil); got.Doubt == "" {
+	if got := Decide(map[string]Facts{"n1": {Local: true, Usage: &Usage{}, Files: []File{big}}}, 1, nil); got.Doubt == nil {
 		t.Error("a file was ruled out by the counts of a crashed job, which lack those of its orphans")
 	}
 	for name, c := range map[string]struct {
@@ -260,7 +263,7 @@ func TestStoredBytesThatNothingExplains(t *testing.T) {
 		"shared memory in deleted files": {Facts{Usage: &Usage{Stored: 3e8}, Ranks: 1, Unlinked: 4e8}, false},
 		"none of the living mappings":    {Facts{Usage: &Usage{Stored: 3e8}, Ranks: 1}, true},
 	} {
-		if got := Decide(map[string]Facts{"n1": c.facts}, 1, nil); got.Unfound != c.want || got.Doubt == "" {
+		if got := Decide(map[string]Facts{"n1": c.facts}, 1, nil); got.Unfound != c.want || got.Doubt == nil {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}

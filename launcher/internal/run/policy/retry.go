@@ -83,7 +83,7 @@ func Decide(f Failure) Decision {
 		{unasked && curable && rerun.Pointless != "", Pointless},
 		{unasked && f.isBug(), ProgramBug},
 		{guardsFiles && len(rerun.Written.Files) > 0, WouldLoseFiles},
-		{guardsFiles && rerun.Written.Doubt != "" && (rerun.PastStartUp || rerun.Written.Unfound), MayLoseFiles},
+		{guardsFiles && rerun.Written.Doubt != nil && (rerun.PastStartUp || rerun.Written.Unfound), MayLoseFiles},
 		{f.HasDeadline && (f.TimeLeft <= 0 || unasked && f.TimeLeft < f.TimeNeeded()), TooLittleTime},
 		{f.Obstacle != nil, Obstructed},
 		{len(ladder) == 0 && !mayRepeat && !spare && (f.HasLibrary || f.Number > 1), NoFallback},

@@ -26,7 +26,7 @@ func TestDecide(t *testing.T) {
 	const withFallback, unchanged, bare = "first", "unchanged", "bare"
 	type change = func(*Failure)
 	wrote := func(f *Failure) { f.Finding.Rerun.Written.Files = []string{"state.cpt"} }
-	unsure := func(f *Failure) { f.Finding.Rerun.Written.Doubt = "n2 did not answer" }
+	unsure := func(f *Failure) { f.Finding.Rerun.Written.Doubt = &evidence.Doubt{Kind: evidence.NodesSilent} }
 	restartable := func(f *Failure) { f.Watch.Restartable = true }
 	resumes := func(f *Failure) { f.Watch.ResumeArgs = []string{"-cpi"} }
 	second := func(f *Failure) { f.Number = 2 }

@@ -287,7 +287,7 @@ func (j *fakeJob) Collect(_ context.Context, question collect.Question) []eviden
 }
 
 func (j *fakeJob) CollectAfter(context.Context, job.Env, collect.Question, bool) []evidence.Observation {
-	return []evidence.Observation{{Source: "the files", Written: &evidence.Written{Files: j.written}}}
+	return []evidence.Observation{{Source: evidence.Files, Written: &evidence.Written{Files: j.written}}}
 }
 
 func (j *fakeJob) Clear(context.Context, job.Env) observe.Survivors {

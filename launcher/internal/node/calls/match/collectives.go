@@ -2,7 +2,6 @@ package match
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -29,7 +28,7 @@ func (r *records) differentCollectives(calls []blockedCall) (evidence.Fault, boo
 	return evidence.Fault{}, false
 }
 
-type party = nodeset.Party[CollectiveCall]
+type party = nodeset.Party[evidence.Operation]
 
 func (r *records) disagreement(g *group) (evidence.Fault, bool) {
 	made := map[uint64]map[CollectiveCall][]int{}
@@ -53,43 +52,14 @@ func (r *records) disagreement(g *group) (evidence.Fault, bool) {
 	for _, number := range slices.Sorted(maps.Keys(made)) {
 		var parties []party
 		for key, ranks := range made[number] {
-			parties = append(parties, party{Call: original[key], Ranks: nodeset.Of(ranks...)})
+			call := evidence.Operation{Name: original[key].Function, Root: key.Root, Count: key.Count}
+			parties = append(parties, party{Call: call, Ranks: nodeset.Of(ranks...)})
 		}
 		if len(parties) > 1 {
-			return blameMinority(parties, fmt.Sprintf("collective call #%d on %s", number, r.nameOf(g.ID))), true
+			return evidence.Disagreement(r.groupOf(g.ID), int64(number), parties), true
 		}
 	}
 	return evidence.Fault{}, false
-}
-
-func blameMinority(parties []party, which string) evidence.Fault {
-	minority := nodeset.Outvoted(parties)
-	most, outvoted := parties[0], !minority.Empty()
-	if outvoted && len(parties) == 2 {
-		odd := parties[1].Call
-		return mismatch(minority, "called %s where the others called %s, as %s", odd.against(most.Call), most.Call.against(odd), which)
-	}
-
-	const maxShown = 4
-	parts := []string{most.Call.against(parties[1].Call) + " on " + most.Ranks.Named()}
-	for _, other := range parties[1:min(len(parties), maxShown)] {
-		parts = append(parts, other.Call.against(most.Call)+" on "+other.Ranks.Named())
-	}
-	if outvoted {
-		return mismatch(minority, "differs from most in %s: %s", which, strings.Join(parts, "; "))
-	}
-	return mismatch(nodeset.Set{}, "the ranks disagree in %s: %s", which, strings.Join(parts, "; "))
-}
-
-// against describes a call with just enough to tell it from another.
-func (c CollectiveCall) against(other CollectiveCall) string {
-	switch {
-	case c.Function != other.Function:
-		return c.Function
-	case c.Root != other.Root:
-		return fmt.Sprintf("%s with root %d", c.Function, c.Root)
-	}
-	return fmt.Sprintf("%s with a count of %d", c.Function, c.Count)
 }
 
 // blameForCollective decides between the ranks that wait in a collective call and those that went elsewhere.
@@ -99,9 +69,9 @@ func (r *records) blameForCollective(s step, stuck deadlock) evidence.Fault {
 		return evidence.Fault{} // The partner's message says more.
 	}
 	// Only the members of both groups had the choice between the two calls.
-	voters, instead := g.ranks, finalize
+	voters, instead := g.ranks, evidence.Operation{Name: finalize}
 	if len(elsewhere) > 0 {
-		voters, instead = voters.Within(r.groups[elsewhere[0].Group].ranks), r.describeWait(elsewhere[0])
+		voters, instead = voters.Within(r.groups[elsewhere[0].Group].ranks), r.operationOf(elsewhere[0])
 	}
 	var entered, gone []int
 	for rank := range voters.All() {
@@ -128,12 +98,14 @@ func (r *records) blameForCollective(s step, stuck deadlock) evidence.Fault {
 			}
 		}
 	}
+	went := evidence.Party{Ranks: nodeset.Of(gone...), Operation: instead}
+	stayed := evidence.Party{Ranks: nodeset.Of(entered...), Operation: r.operationOf(s.wait)}
 	leftEarly := len(elsewhere) == 0 && forCall == against
 	switch {
 	case forCall > against || leftEarly:
-		return mismatch(nodeset.Of(gone...), "called %s where the others called %s", instead, r.describeWait(s.wait))
+		return mismatch(went.Ranks, evidence.CalledInstead, went, stayed)
 	case forCall < against:
-		return mismatch(nodeset.Of(entered...), "called %s where the others called %s", r.describeWait(s.wait), instead)
+		return mismatch(stayed.Ranks, evidence.CalledInstead, stayed, went)
 	}
 	return evidence.Fault{}
 }

@@ -2,10 +2,8 @@ package match
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
 )
@@ -197,41 +195,4 @@ func (r *records) wildcardsOn(way route) uint64 {
 // isSurplus reports whether a route surely holds a message for which no receive has been posted.
 func (r *records) isSurplus(f *flow) bool {
 	return r.knowsSends(f.route) && r.knowsReceives(f.route) && f.sent > f.received()+r.wildcardsOn(f.route)
-}
-
-// nameOf names a group for people: "MPI_COMM_WORLD", "communicator 2.1 (from MPI_Comm_split)".
-func (r *records) nameOf(id GroupID) string {
-	g := r.groups[id]
-	switch {
-	case g == nil:
-		return "a communicator that is not recorded"
-	case g.Parent == 0:
-		return g.Name
-	case g.MadeBy == "MPI_File_open":
-		return "the file " + g.Name
-	case g.Name != "":
-		return fmt.Sprintf("communicator %q", g.Name)
-	}
-	noun := "communicator"
-	if strings.HasPrefix(g.MadeBy, "MPI_Win") {
-		noun = "window"
-	}
-	// The path of ordinals from MPI_COMM_WORLD tells which of the program's calls made it.
-	var path []string
-	const maxDepth = 6
-	for at := g; at != nil && at.Ordinal > 0 && len(path) < maxDepth; at = r.groups[at.Parent] {
-		path = slices.Insert(path, 0, fmt.Sprint(at.Ordinal))
-	}
-	if len(path) == 0 {
-		return fmt.Sprintf("a %s from %s", noun, g.MadeBy)
-	}
-	return fmt.Sprintf("%s %s (from %s)", noun, strings.Join(path, "."), g.MadeBy)
-}
-
-// describe gives "tag 7 on MPI_COMM_WORLD".
-func (r *records) describe(what label) string {
-	if what.tag == Any {
-		return "any tag on " + r.nameOf(what.group)
-	}
-	return fmt.Sprintf("tag %d on %s", what.tag, r.nameOf(what.group))
 }

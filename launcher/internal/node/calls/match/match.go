@@ -1,9 +1,7 @@
 package match
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
@@ -14,7 +12,7 @@ import (
 func Compare(all []Record, stoodStill bool) evidence.Observation {
 	r := join(all)
 	if r == nil {
-		return evidence.Observation{Notes: []string{"the records of MPI calls come from several launches, and were not compared"}}
+		return evidence.Observation{Notes: []evidence.Note{{Kind: evidence.SeveralLaunches}}}
 	}
 	calls := r.weigh()
 	found := evidence.Observation{Waits: r.listWaits(calls)}
@@ -24,7 +22,7 @@ func Compare(all []Record, stoodStill bool) evidence.Observation {
 	}
 	if stoodStill && r.allMatched(calls) {
 		found.Matched = true
-		found.Notes = []string{"every message and collective call is matched, so the MPI library or the network holds the job, and not the program"}
+		found.Notes = []evidence.Note{{Kind: evidence.AllMatched}}
 	}
 	return found
 }
@@ -58,7 +56,8 @@ const maxWaitsOfACall = 4
 // listWaits gives one entry to the ranks that wait for the same thing.
 func (r *records) listWaits(calls []blockedCall) []evidence.Wait {
 	type identity struct {
-		target, from    string
+		target          *evidence.Target
+		from            string
 		anyOne, guessed bool
 	}
 	var waits []evidence.Wait
@@ -66,14 +65,15 @@ func (r *records) listWaits(calls []blockedCall) []evidence.Wait {
 	places := map[identity]int{}
 	// A shared need can name thousands of ranks, and be that of thousands.
 	shared := map[*need]string{}
+	known := targets{}
 	for _, call := range calls {
 		for _, w := range shownWaits(call) {
-			entry := r.entryOf(w, call)
-			if _, known := shared[w.need]; !known {
+			entry := r.entryOf(w, call, known)
+			if _, seen := shared[w.need]; !seen {
 				shared[w.need] = entry.For.String()
 			}
 			key := identity{entry.Target, shared[w.need], entry.AnyOne, entry.Guessed}
-			if _, known := places[key]; !known {
+			if _, seen := places[key]; !seen {
 				places[key] = len(waits)
 				waits, members = append(waits, entry), append(members, nil)
 			}
@@ -116,29 +116,42 @@ func shownWaits(call blockedCall) []wait {
 	return []wait{first}
 }
 
-func (r *records) entryOf(w wait, call blockedCall) evidence.Wait {
+// target holds the fields of an evidence.Target that a call has.
+type target struct {
+	kind      evidence.TargetKind
+	operation evidence.Operation
+	name      string
+}
+
+// targets lets the waits for like calls share one target.
+type targets map[target]*evidence.Target
+
+func (all targets) share(t target) *evidence.Target {
+	if all[t] == nil {
+		all[t] = &evidence.Target{Kind: t.kind, Operation: t.operation, Name: t.name}
+	}
+	return all[t]
+}
+
+func (r *records) entryOf(w wait, call blockedCall, known targets) evidence.Wait {
 	entry := evidence.Wait{
-		Kind: job.WaitMessage, Target: r.describeWait(w), For: w.from, AnyOne: w.anyOne,
+		Kind: job.WaitMessage, For: w.from, AnyOne: w.anyOne,
 		Guessed: call.Polling || w.standing == undecided && !w.from.Empty(),
 	}
 	if w.Kind == Collective {
 		entry.Kind = job.WaitCollective
 	}
+	awaited := target{kind: evidence.ForCall, operation: r.operationOf(w)}
 	switch {
-	case w.standing == matched && w.Kind == Collective:
-		entry.Target += ", which all its ranks have entered"
-	case w.standing == matched && w.Kind == Send:
-		entry.Target, entry.For = fmt.Sprintf("the delivery of %s, whose receive is posted", r.describe(w.route.label)), nodeset.Set{}
 	case w.standing == matched:
-		entry.Target, entry.For = entry.Target+", which has been sent", nodeset.Set{}
+		awaited.kind, entry.For = evidence.ForMatchedCall, nodeset.Set{}
 	case w.standing == undecided:
 	case call.AnyOne && len(call.waits) > 1:
-		entry.Target += ", or another request of " + call.Function
-	case w.Kind == Send:
-		entry.Because = "has posted no receive for " + r.describe(w.route.label)
-	case w.Kind != Collective:
-		entry.Because = "has not sent the message with " + r.describe(w.route.label)
+		awaited.name = call.Function
+	default:
+		entry.Unmatched = w.Kind != Collective
 	}
+	entry.Target = known.share(awaited)
 	return entry
 }
 
@@ -155,7 +168,7 @@ func (r *records) findMismatch(calls []blockedCall) (evidence.Fault, bool) {
 	if waits := certain.waitsOf(r.ranks); len(waits) > 0 {
 		cause := certain.trace(waits[0])
 		fault := r.explain(cause, certain)
-		fault.Reason += r.unreceived(cause)
+		fault.Unreceived = r.unreceived(cause)
 		return fault, true
 	}
 	for _, call := range calls {
@@ -167,10 +180,6 @@ func (r *records) findMismatch(calls []blockedCall) (evidence.Fault, bool) {
 		}
 	}
 	return evidence.Fault{}, false
-}
-
-func mismatch(ranks nodeset.Set, format string, args ...any) evidence.Fault {
-	return evidence.Fault{Kind: evidence.Mismatch, Ranks: ranks, Reason: fmt.Sprintf(format, args...)}
 }
 
 // explain names the ranks that depart from the others in a deadlock's cause or, if none stands out, describes it.
@@ -194,32 +203,11 @@ func (r *records) explain(cause []step, stuck deadlock) evidence.Fault {
 
 	first := cause[0]
 	if len(stuck[first.partner]) == 0 {
-		return mismatch(nodeset.Set{}, "rank %d waits for %s, but rank %d has called MPI_Finalize", first.rank, r.describeStep(first), first.partner)
+		return mismatch(nodeset.Set{}, evidence.PeerFinalized, r.waiter(first))
 	}
-	const maxShown = 3
-	var parts []string
-	for _, s := range cause[:min(len(cause), maxShown)] {
-		parts = append(parts, fmt.Sprintf("rank %d for %s", s.rank, r.describeStep(s)))
+	circle := evidence.Fault{Kind: evidence.Mismatch, Reason: evidence.WaitInCircle, Count: len(cause)}
+	for _, s := range cause[:min(len(cause), evidence.MaxParties)] {
+		circle.Parties = append(circle.Parties, r.waiter(s))
 	}
-	if len(cause) > maxShown {
-		parts = append(parts, fmt.Sprintf("and %d more", len(cause)-maxShown))
-	}
-	return mismatch(nodeset.Set{}, "the ranks wait for each other in a circle: %s", strings.Join(parts, "; "))
-}
-
-func (r *records) describeStep(s step) string {
-	switch s.Kind {
-	case Collective:
-		return fmt.Sprintf("rank %d to enter %s", s.partner, r.describeWait(s.wait))
-	case Send:
-		return fmt.Sprintf("rank %d to receive %s", s.partner, r.describe(s.route.label))
-	}
-	return fmt.Sprintf("%s to send %s", rankOrAny(s.route.from), r.describe(s.route.label))
-}
-
-func rankOrAny(rank int) string {
-	if rank == Any {
-		return "any rank"
-	}
-	return fmt.Sprint("rank ", rank)
+	return circle
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 )
 
 const simulations = 1500
@@ -137,7 +138,7 @@ func TestThousandsOfRanks(t *testing.T) {
 	records[9].Calls = nil
 	const want = "[{0-8,10-4095 a message with tag 7 on MPI_COMM_WORLD}] []"
 	found := Compare(records, true)
-	if got := fmt.Sprintf("[{%s %s}] %v", found.Waits[0].Ranks, found.Waits[0].Target, found.Faults); got != want || len(found.Waits) != 1 {
+	if got := fmt.Sprintf("[{%s %s}] %v", found.Waits[0].Ranks, phrase.Target(found.Waits[0].Target), found.Faults); got != want || len(found.Waits) != 1 {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

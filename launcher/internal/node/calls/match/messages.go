@@ -1,7 +1,6 @@
 package match
 
 import (
-	"fmt"
 	"slices"
 
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
@@ -44,19 +43,19 @@ func (r *records) misdirectedMessage(certain, unbuffered deadlock) (evidence.Fau
 	return faults[0], true
 }
 
-// unreceived returns a clause on a message that a rank holds from the very rank that it waits for, or "".
-func (r *records) unreceived(cause []step) string {
+// unreceived returns a message that a rank holds from the very rank that it waits for, or nil.
+func (r *records) unreceived(cause []step) *evidence.Party {
 	for _, s := range cause {
 		if s.Kind != Receive && s.Kind != Probe {
 			continue
 		}
 		for _, f := range r.inbound[s.rank] {
 			if (s.route.from == Any || f.from == s.route.from) && r.isSurplus(f) {
-				return fmt.Sprintf("; rank %d has no receive for %s, which rank %d sent", s.rank, r.describe(f.label), f.from)
+				return new(r.sender(f.route))
 			}
 		}
 	}
-	return ""
+	return nil
 }
 
 // nearest fills a receive's wildcards from another route, and reports whether the two then differ in just one thing.
@@ -110,16 +109,15 @@ func (r *records) oddOnes(meant route, stray *flow) (strayIsOdd, meantIsOdd bool
 
 // blameStray names the end that departs from the program's habits. It names neither if both do.
 func (r *records) blameStray(awaited, meant route, stray *flow) (fault evidence.Fault, found bool) {
-	sent := fmt.Sprintf("sent %s to rank %d", r.describe(stray.label), stray.to)
-	waits := fmt.Sprintf("waits for %s from %s", r.describe(awaited.label), rankOrAny(awaited.from))
+	receive, send := r.receiver(awaited), r.sender(stray.route)
 	strayIsOdd, meantIsOdd := r.oddOnes(meant, stray)
 	switch {
 	case strayIsOdd && meantIsOdd:
-		return mismatch(nodeset.Set{}, "rank %d %s, but rank %d %s", awaited.to, waits, stray.from, sent), true
+		return mismatch(nodeset.Set{}, evidence.StrayBoth, receive, send), true
 	case strayIsOdd:
-		return mismatch(nodeset.Of(stray.from), "%s, which nobody receives, while rank %d %s", sent, awaited.to, waits), true
+		return mismatch(send.Ranks, evidence.StraySend, receive, send), true
 	case meantIsOdd:
-		return mismatch(nodeset.Of(awaited.to), "%s, which nobody sends, while rank %d %s", waits, stray.from, sent), true
+		return mismatch(receive.Ranks, evidence.StrayReceive, receive, send), true
 	}
 	return evidence.Fault{}, false
 }
@@ -156,17 +154,15 @@ func (r *records) blameForMessage(s step, stuck deadlock) evidence.Fault {
 		culprit, found = r.outOfBalance(s)
 	}
 
-	verb, what := "send", r.describe(s.route.label)
-	if s.Kind == Send {
-		verb = "receive"
-	}
+	waiter := r.waiter(s)
+	waiter.Operation.Name = s.Function
 	switch {
 	case !found:
 		return evidence.Fault{}
 	case culprit == s.rank:
-		return mismatch(nodeset.Of(culprit), "waits in %s for %s, one message more than the program's other ranks exchange", s.Function, r.describeStep(s))
+		return mismatch(nodeset.Of(culprit), evidence.OneMessageTooMany, waiter)
 	}
-	return mismatch(nodeset.Of(culprit), "went on and did not %s the message with %s for which rank %d waits", verb, what, s.rank)
+	return mismatch(nodeset.Of(culprit), evidence.LeftMessageOut, waiter)
 }
 
 // oddEnd compares a flow, whose partner has moved on, with the others of its tag.

@@ -1,7 +1,6 @@
 package match
 
 import (
-	"fmt"
 	"slices"
 
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
@@ -244,18 +243,4 @@ func (w weigher) allOf(absent []int, g *group) *need {
 		return &need{from: nodeset.Range(0, w.size-1).Minus(g.ranks)}
 	}
 	return &need{}
-}
-
-// describeWait follows "waits for".
-func (r *records) describeWait(w wait) string {
-	switch w.Kind {
-	case Collective:
-		if w.Function == finalize {
-			return finalize
-		}
-		return fmt.Sprintf("%s #%d on %s", w.Function, w.Number, r.nameOf(w.Group))
-	case Send:
-		return "a receive of " + r.describe(w.route.label)
-	}
-	return "a message with " + r.describe(w.route.label)
 }

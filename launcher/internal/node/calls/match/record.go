@@ -4,7 +4,10 @@
 // message if the sender has begun n sends, and counts are enough. Whatever the counts cannot prove is left unsaid.
 package match
 
-import "rankwatch.example/rankwatch/launcher/internal/model/nodeset"
+import (
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
+	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
+)
 
 // Record is what one rank has counted.
 type Record struct {
@@ -49,7 +52,7 @@ const (
 )
 
 // Any is a wildcard, as a peer or a tag.
-const Any = -1
+const Any = evidence.Any
 
 // Operation is one send, receive or collective call.
 type Operation struct {
