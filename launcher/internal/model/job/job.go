@@ -97,11 +97,13 @@ func (e Env) Names() []string { return slices.Sorted(maps.Keys(e)) }
 type Facts struct {
 	Libraries []Library
 	Scale     Scale
-	Launcher  string // the command's name: srun, mpirun, torchrun...
-	Cluster   string
-	Partition string // or queue; empty if unknown
-	Programs  []string
-	Env       Env // as the user exported it
+	// NodesMayChange is set if the scheduler chooses their number anew at each launch, so that Scale holds only for the last.
+	NodesMayChange bool
+	Launcher       string // the command's name: srun, mpirun, torchrun...
+	Cluster        string
+	Partition      string // or queue; empty if unknown
+	Programs       []string
+	Env            Env // as the user exported it
 	// Configured holds the variables that the libraries take from files of their own.
 	Configured Env
 	Network    Network // of the compute nodes

@@ -60,6 +60,10 @@ func (h *harms) assess(c change, s situation, asked bool) (allowed bool, warning
 	// What a cure removes on the side does no harm to a job that is not known to have it.
 	s.bareLog = s.bareLog && len(c.env) == 0
 	effect, present := s.effectOf(c).settings(), s.present.Entries()
+	// A job that had one node may get several for its retry.
+	if s.NodesMayChange {
+		s = s.anyScale()
+	}
 	for _, name := range sortedKeys(h.Harm) {
 		rule := h.Harm[name]
 		if !rule.Sets.matchAny(effect...) || rule.Present != nil && !rule.Present.matchAny(present...) || rule.UnlessPresent.matchAny(present...) {

@@ -179,3 +179,29 @@ func TestACureThatRepeatsAnIdeaWaits(t *testing.T) {
 		t.Errorf("after a retry: %v", got)
 	}
 }
+
+func TestAGuardYieldsOnlyToAJobThatStaysOnOneNode(t *testing.T) {
+	for name, c := range map[string]struct {
+		command, jobID string
+		yields         bool
+	}{
+		"one node is asked for":             {"srun -N1 -n4 ./ring", "", true},
+		"the allocation stays the same":     {"srun -n4 ./ring", "4711", true},
+		"the scheduler chooses at each try": {"srun -n4 ./ring", "", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			base := jobWith(t, job.Facts{})
+			base.Watch.Retries, base.Watch.NoCures, base.Watch.Libraries = 30, true, []job.Library{{Name: "openmpi", Version: "5.0.7"}}
+			j, err := New(strings.Fields(c.command), job.Env{"FI_PROVIDER": "cxi", "SLURM_JOB_ID": c.jobID}, base.Catalog, base.Watch, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			j.Learn(nil, job.Scale{Ranks: 4, Nodes: 1, RanksPerNode: 4}, job.Network{Known: true})
+			cures := j.Offers(Failure{Finding: findingOf(t, ""), Insisted: true})
+			onTCP := func(cure record.Cure) bool { return cure.Env["OMPI_MCA_btl"] == "self,tcp" }
+			if slices.ContainsFunc(cures, onTCP) != c.yields {
+				t.Errorf("the cures are %v", namesOf(cures))
+			}
+		})
+	}
+}

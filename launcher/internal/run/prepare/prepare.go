@@ -67,6 +67,8 @@ func New(args []string, env job.Env, catalog *profile.Catalog, watch settings.Wa
 		Programs: found.Launch.Programs, Env: maps.Clone(env),
 	}
 	maps.Copy(j.Facts.Env, found.Launch.Env)
+	ownAllocation := j.Launch.Allocates() && j.Launch.JobID == "" && schedulers.Current(env).JobID == ""
+	j.Facts.NodesMayChange = ownAllocation && j.Launch.Scale.Nodes == 0
 	if len(watch.Libraries) > 0 {
 		j.Facts.Libraries = slices.Clone(watch.Libraries)
 	}
