@@ -71,6 +71,7 @@ type Signature struct {
 	// Unwatched is further advice, for a job that did not run under rankwatch.
 	Unwatched  string `json:"unwatched,omitempty"`
 	Survivable bool   `json:"survivable,omitempty"`
+	Routine    bool   `json:"routine,omitempty"`
 	Generic    bool   `json:"generic,omitempty"`
 	Crash      bool   `json:"crash,omitempty"`
 	Opening    bool   `json:"opening,omitempty"`

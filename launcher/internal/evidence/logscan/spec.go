@@ -46,6 +46,8 @@ type Spec struct {
 	Event       evidence.EventKind `toml:"event"`
 	// Survivable marks a message after which a job may well go on.
 	Survivable bool `toml:"survivable"`
+	// Routine marks a survivable message that healthy jobs print as they work.
+	Routine bool `toml:"routine"`
 	// Generic marks a pattern that yields to any other on the same line.
 	Generic bool `toml:"generic"`
 	// Crash marks a message whose backtrace decides the class.
@@ -108,7 +110,7 @@ func (s Spec) describe() evidence.Signature {
 	}
 	return evidence.Signature{
 		Class: s.Class, Role: cmp.Or(s.Role, role), Event: event, Summary: s.Summary, Advice: s.Advice, Unwatched: s.Unwatched,
-		Survivable: s.Survivable, Generic: s.Generic, Crash: s.Crash, Opening: s.Opening, BlamesHost: s.BlamesHost,
+		Survivable: s.Survivable, Routine: s.Routine, Generic: s.Generic, Crash: s.Crash, Opening: s.Opening, BlamesHost: s.BlamesHost,
 		LostPeer: s.LostPeer, StartUp: s.StartUp, NoRetry: s.NoRetry,
 		FromRankwatch: strings.HasPrefix(s.Pattern, "^"+rankwatchMark),
 	}
@@ -127,6 +129,9 @@ func (s Spec) Check() error {
 		checkWord("role", s.Role, roles),
 		checkWord("event", s.Event, eventKinds),
 		checkWord("library", s.Library, job.LibraryNames))
+	if s.Routine && !s.Survivable {
+		problems = append(problems, errors.New("routine is for a message that a job survives: add survivable = true"))
+	}
 	if len(s.Also)+len(s.Ambiguous)+len(s.Details) >= maxPatterns {
 		return errors.Join(append(problems, fmt.Errorf("more than %d patterns: split the signature", maxPatterns))...)
 	}

@@ -22,7 +22,7 @@ func (r *Reading) explain(cause *clue, errors []*clue, incomplete bool, ending E
 		r.Death = DeathFirst
 	}
 
-	var failed evidence.Fault
+	var failed, crashed evidence.Fault
 	switch {
 	case cause.weight == degraded:
 	case cause.weight == timeout:
@@ -30,10 +30,14 @@ func (r *Reading) explain(cause *clue, errors []*clue, incomplete bool, ending E
 	case cause.class == job.CollectiveTimeout && cause.Culprits.Empty():
 		// The reporter was kept waiting, and so is the rank that a timeout aborts first.
 	default:
-		failed = r.whoFailed(cause, errors, ending)
+		var rest []*clue
+		rest, crashed = setCrashesApart(cause, errors)
+		failed = r.whoFailed(cause, rest, ending)
 	}
-	if !failed.Ranks.Empty() || failed.Nodes != nil {
-		r.Observation.Faults = []evidence.Fault{failed}
+	for _, fault := range []evidence.Fault{failed, crashed} {
+		if !fault.Ranks.Empty() || fault.Nodes != nil {
+			r.Observation.Faults = append(r.Observation.Faults, fault)
+		}
 	}
 	r.Observation.Source, r.Observation.Time = evidence.Output, cause.Time
 

@@ -18,6 +18,10 @@ func standing(all []*clue, log evidence.Log, ending Ending) []*clue {
 	})
 	finish := lastFinish(all, log)
 	leftByItself := ending == Failed && endedByItself(clues)
+	gotPast := map[string]bool{} // by signature
+	for _, c := range all {
+		gotPast[c.Signature] = gotPast[c.Signature] || c.Followed
+	}
 	return slices.DeleteFunc(clues, func(c *clue) bool {
 		switch {
 		case c.weight == degraded:
@@ -31,6 +35,8 @@ func standing(all []*clue, log evidence.Log, ending Ending) []*clue {
 		case !ended && finish != nil && finish.Position <= c.Position && c.isTeardownNoise():
 			return true
 		case c.kind.Survivable && leftByItself && c.ofCommunication():
+			return true
+		case c.kind.Routine && ending == Unknown && !inTrouble && (log.Progress || gotPast[c.Signature]):
 			return true
 		case c.kind.Survivable:
 			return !inTrouble && c.wentOnAfterWarning(ending)

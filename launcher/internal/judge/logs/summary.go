@@ -86,7 +86,7 @@ func (r *Reading) placeOf(cause *clue, failed nodeset.Set) (ranks nodeset.Set, h
 	if cause.weight <= exit && !nodeset.Overlap(ranks, failed) {
 		ranks, host = nodeset.Set{}, "" // it may only have been taken down with the others
 	}
-	if ranks.Empty() && failed.Len() == 1 {
+	if ranks.Empty() && failed.Len() == 1 && !differentHosts(host, r.Processes[failed.First()].Host) {
 		ranks = failed
 	}
 	if ranks.Len() == 1 {
