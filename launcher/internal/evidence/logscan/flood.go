@@ -34,6 +34,8 @@ type floodGuard struct {
 	muting bool
 	// mutedFilter is the prefilter without those patterns, or nil if it has to be built anew.
 	mutedFilter *prefilter
+	// avoided are the common grams that it was built for. They may be counted after the muting has begun.
+	avoided *commonGrams
 	// behind is set while the writes are large.
 	behind bool
 	// mutedFor counts the bytes since the muting began.
@@ -78,8 +80,9 @@ func (s *stream) filter() *prefilter {
 	x := s.log.set.index()
 	switch {
 	case s.muting:
-		if s.mutedFilter == nil {
-			s.mutedFilter = newPrefilter(slices.DeleteFunc(slices.Clone(x.patterns), s.isMuted), !s.log.live(), s.log.habits.common)
+		if s.mutedFilter == nil || s.avoided != s.log.habits.common {
+			s.avoided = s.log.habits.common
+			s.mutedFilter = newPrefilter(slices.DeleteFunc(slices.Clone(x.patterns), s.isMuted), !s.log.live(), s.avoided)
 		}
 		return s.mutedFilter
 	case s.behind:

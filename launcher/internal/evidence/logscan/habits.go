@@ -47,13 +47,17 @@ func commonGramsOf(block []byte) *commonGrams {
 }
 
 // avoidedBy returns the longest end of a literal that is looked for by the fewest common grams.
-// An end has at least two windows, so that one of them is whole wherever its line is wrapped.
-func (c *commonGrams) avoidedBy(literal string) string {
+// With wrapping, an end has at least two windows, so that one of them is whole wherever its line is broken.
+func (c *commonGrams) avoidedBy(literal string, wrapping bool) string {
 	if c == nil {
 		return literal
 	}
+	least := windowBytes
+	if wrapping {
+		least *= 2
+	}
 	best, fewest := literal, c.countIn(literal)
-	for end := literal[1:]; fewest > 0 && len(end) >= 2*windowBytes; end = end[1:] {
+	for end := literal[1:]; fewest > 0 && len(end) >= least; end = end[1:] {
 		if count := c.countIn(end); count < fewest {
 			best, fewest = end, count
 		}

@@ -79,7 +79,7 @@ func newPrefilter(patterns []*pattern, wrapping bool, common *commonGrams) *pref
 				f.short = append(f.short, probe{text: text, pattern: p})
 				continue
 			}
-			text = common.avoidedBy(text)
+			text = common.avoidedBy(text, wrapping)
 			for start := range searchStarts(text) {
 				if start == 0 || wrapping {
 					f.add(text[start:], p, start > 0)

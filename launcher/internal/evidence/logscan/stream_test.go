@@ -200,7 +200,7 @@ func BenchmarkIndex(b *testing.B) {
 func TestALiteralThatStartsWithTheJobsOwnWordsIsStillFoundInItsFlood(t *testing.T) {
 	const literal = "iteration failed to reach the adapter"
 	flood := ordinaryOutput(1000, "\n")
-	if end := commonGramsOf(flood[:blockBytes]).avoidedBy(literal); end == literal || !strings.HasSuffix(literal, end) {
+	if end := commonGramsOf(flood[:blockBytes]).avoidedBy(literal, true); end == literal || !strings.HasSuffix(literal, end) {
 		t.Errorf("it is looked for as %q", end)
 	}
 	set, err := NewSet(map[string]Spec{"mine": {Class: "fabric", Pattern: literal}})
@@ -224,5 +224,23 @@ func TestAnyEndOfALiteralIsFoundWhereverItsLineIsWrapped(t *testing.T) {
 				t.Errorf("where %q is common, %q is missed", literal[:common], wrapped)
 			}
 		}
+	}
+}
+
+func TestAFloodThatIsMutedEarlyIsSoonPassedOverWithoutFalseStarts(t *testing.T) {
+	const literal = "NCCL WARN mine" // it starts as the flood does, and is too short to lose a whole window
+	set, err := NewSet(map[string]Spec{"mine": {Class: "fabric", Pattern: literal}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	log, flood := set.NewLog(func(Event) {}), distinctWarnings(20_000)
+	out := log.Stream("stdout").(*stream)
+	_, _ = out.Write(flood)
+	if !out.muting || out.filter().knownStart(wordAt([]byte(literal), 0)) {
+		t.Errorf("each line of the flood is still a false start (muting: %t)", out.muting)
+	}
+	_, _ = out.Write(slices.Concat([]byte(literal+"\n"), flood[:blockBytes]))
+	if !slices.Contains(matched(log), "mine") {
+		t.Errorf("found only %q", matched(log))
 	}
 }
