@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/report"
@@ -52,6 +53,9 @@ func TestACrashBesideAnotherProcesssError(t *testing.T) {
 		var nodes []string
 		for _, fault := range r.Observation.Faults {
 			nodes = append(nodes, fault.Nodes...)
+			if fault.Ranks.Contains(5) && fault.Reason != evidence.FailedFirst {
+				t.Errorf("%s: rank 5 is blamed as %q", name, fault.Reason)
+			}
 		}
 		summary := report.OutputSummary(r)
 		if r.Class != job.Fabric || suspectsOf(r).String() != c.suspects || !slices.Equal(nodes, strings.Fields(c.nodes)) || !strings.HasSuffix(summary, c.place) {

@@ -22,7 +22,7 @@ func setCrashesApart(cause *clue, errors []*clue) (rest []*clue, crashed evidenc
 	if firstEnd == nil || !elsewhere(firstEnd) {
 		return slices.DeleteFunc(slices.Clone(errors), elsewhere), evidence.Fault{}
 	}
-	crashed = evidence.Fault{Kind: evidence.Failed, Ranks: firstEnd.Culprits, Reason: "failed first, by the launcher's account"}
+	crashed = evidence.Fault{Kind: evidence.Failed, Ranks: firstEnd.Culprits, Reason: evidence.FailedFirst}
 	return slices.DeleteFunc(slices.Clone(errors), (*clue).reportsDeath), crashed
 }
 
