@@ -226,7 +226,8 @@ func TestResumingAtAnyPointRepeatsNoTrial(t *testing.T) {
 		}
 		wantIn(t, printed(t, stopped), "Unfinished", "--run-dir "+dir)
 		b := newBench(dir, 2, curedBy("LIB_V07"))
-		if got := b.minimize(t, twelve()); printed(t, got) != printed(t, whole) || len(b.trials) != whole.Trials-cut {
+		got := b.minimize(t, twelve())
+		if printed(t, got) != printed(t, whole) || len(b.trials) != whole.Trials-cut {
 			t.Errorf("cut at %d: %d more trials gave %+v", cut, len(b.trials), got)
 		}
 		if want := filepath.Join(dir, fmt.Sprint("trial-", cut+1)); b.trials[0].Dir != want {
@@ -292,7 +293,8 @@ func TestFaultsInTheFolder(t *testing.T) {
 		t.Errorf("a damaged journal gave %v after %d trials", err, len(b.trials))
 	}
 	b = newBench(filepath.Join(journal, "unwritable"), 1, curedBy("LIB_V04"))
-	if m := b.minimize(t, twelve()); !m.Found || strings.Count(strings.Join(b.said, "\n"), "cannot save") != 1 {
+	m := b.minimize(t, twelve())
+	if !m.Found || strings.Count(strings.Join(b.said, "\n"), "cannot save") != 1 {
 		t.Errorf("%+v, %q", m, b.said)
 	}
 }
@@ -303,7 +305,8 @@ func TestJournalAndResultHoldNoCredentials(t *testing.T) {
 	b.Command = append(b.Command, "--password", "open-sesame")
 	m := b.minimize(t, job.Env{"HF_TOKEN": "open-sesame", "LIB_A": "1"})
 	journal, err := os.ReadFile(filepath.Join(dir, journalFile))
-	if all := string(journal) + printed(t, m); err != nil || len(m.Env) != 2 || strings.Contains(all, "sesame") {
+	all := string(journal) + printed(t, m)
+	if err != nil || len(m.Env) != 2 || strings.Contains(all, "sesame") {
 		t.Errorf("%v:\n%s", err, all)
 	}
 }

@@ -105,7 +105,8 @@ func TestProfileCoversEveryFailingCellAndOwnsUpToTheOthers(t *testing.T) {
 				spared++
 			}
 		}
-		if said := strings.Join(s.Findings, " "); strings.Contains(said, fmt.Sprint("also matches ", spared)) != (spared > 0) {
+		said := strings.Join(s.Findings, " ")
+		if strings.Contains(said, fmt.Sprint("also matches ", spared)) != (spared > 0) {
 			t.Errorf("%d passing cells are matched, and it says: %s", spared, said)
 		}
 	}
@@ -123,7 +124,8 @@ func TestNoProfileWithoutGrounds(t *testing.T) {
 			return passed
 		},
 	} {
-		if s := newBench("", 1, answer).sweep(t, "srun {n}", "n=1,2", "profile=no-shm,none"); s.Profile != "" {
+		s := newBench("", 1, answer).sweep(t, "srun {n}", "n=1,2", "profile=no-shm,none")
+		if s.Profile != "" {
 			t.Errorf("%s: %s", name, s.Profile)
 		}
 	}
@@ -140,7 +142,8 @@ func TestValuesAreText(t *testing.T) {
 	b := newBench("", 1, func(Trial) Result { return passed })
 	s := b.sweep(t, "sh {a}:{b}:{a} ${a} {other} {}", "a={b} $(x) \x1b]0;y", `b=1\,2`, "UCX_TLS=tcp")
 	want := []string{"sh", "{b} $(x) \x1b]0;y:1,2:{b} $(x) \x1b]0;y", "${a}", "{other}", "{}"}
-	if got := b.trials[0]; !slices.Equal(got.Command, want) || !maps.Equal(got.Env, job.Env{"UCX_TLS": "tcp"}) {
+	got := b.trials[0]
+	if !slices.Equal(got.Command, want) || !maps.Equal(got.Env, job.Env{"UCX_TLS": "tcp"}) {
 		t.Errorf("%q", got)
 	}
 	if strings.Contains(printed(t, s), "\x1b") {

@@ -13,7 +13,8 @@ import (
 
 func TestTheScriptKnowsEveryFlagWithoutAValue(t *testing.T) {
 	for _, option := range settings.Options {
-		if listed := slices.Contains(strings.Split(Switches, " | "), "--"+option.Flag()); listed != (option.Value == "") {
+		listed := slices.Contains(strings.Split(Switches, " | "), "--"+option.Flag())
+		if listed != (option.Value == "") {
 			t.Errorf("--%s takes the value %q, and its being in Switches is %v", option.Flag(), option.Value, listed)
 		}
 	}

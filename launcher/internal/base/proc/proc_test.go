@@ -119,7 +119,8 @@ func FuzzStat(f *testing.F) {
 	f.Add("a) R 1 (b\n")
 	f.Fuzz(func(t *testing.T, name string) {
 		got, ok := parseStat(7, []byte("7 ("+name+") S 5 6 0 0 -1 0 0 0 0 0 10 20 1 2 20 0 1 0 99 0 0\n"))
-		if want := (Process{PID: 7, Parent: 5, Group: 6, Name: name, State: "S", Started: 99, Ticks: 30, ReapedTicks: 3}); !ok || got != want {
+		want := Process{PID: 7, Parent: 5, Group: 6, Name: name, State: "S", Started: 99, Ticks: 30, ReapedTicks: 3}
+		if !ok || got != want {
 			t.Errorf("got %+v", got)
 		}
 		if got, ok := parseStat(7, []byte(name)); ok && got.State == "" {

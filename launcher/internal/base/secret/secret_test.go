@@ -39,7 +39,8 @@ func TestCommandLines(t *testing.T) {
 		"bash|-c|train --token $HF_TOKEN", "srun|-N2|--mpi=pmix|./secret|input",
 	} {
 		args := strings.Split(strings.ReplaceAll(line, "%", "open-sesame"), "|")
-		if got, want := strings.Join(Args(args), "|"), strings.ReplaceAll(line, "%", Hidden); got != want {
+		got, want := strings.Join(Args(args), "|"), strings.ReplaceAll(line, "%", Hidden)
+		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -64,7 +65,8 @@ func TestOptionsThatOnlyTheirProgramMakesSecret(t *testing.T) {
 		}
 	}
 	for _, line := range []string{`curl -u "me:%" x`, "sshpass -p '%' ssh", `Command '['curl', '-u', 'me:%']' failed`, "curl -s \\\n  -u me:%\n"} {
-		if got := Text(strings.ReplaceAll(line, "%", "op3n-sesame")); got != strings.ReplaceAll(line, "%", Hidden) {
+		got := Text(strings.ReplaceAll(line, "%", "op3n-sesame"))
+		if got != strings.ReplaceAll(line, "%", Hidden) {
 			t.Errorf("got %s", got)
 		}
 	}

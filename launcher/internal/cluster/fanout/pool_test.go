@@ -128,7 +128,8 @@ func TestAgentsAreStartedOnceAndShippedWhereNeeded(t *testing.T) {
 	c := &site{blind: map[string]bool{"n1": true}}
 	pool, nodes := c.pool(t, 3)
 	for _, asked := range [][]Node{nodes, nodes[1:2], nodes} {
-		if replies, failures := pool.Ask(context.Background(), asked, agent.Request{}, time.Minute); len(replies) != len(asked) {
+		replies, failures := pool.Ask(context.Background(), asked, agent.Request{}, time.Minute)
+		if len(replies) != len(asked) {
 			t.Fatal(failures)
 		}
 	}
@@ -142,7 +143,8 @@ func TestAnAgentThatPrintsRubbishIsNotWaitedForTwiceNorTakenForADeadNode(t *test
 	pool.Ask(context.Background(), nodes[:1], agent.Request{}, time.Minute)
 	pool.Ask(context.Background(), nodes[1:2], agent.Request{}, 50*time.Millisecond)
 	_, failures := pool.Ask(context.Background(), nodes, agent.Request{}, time.Hour)
-	if got := slices.Collect(maps.Keys(failures)); !slices.Equal(got, []string{"n1"}) || failures["n1"].Down {
+	got := slices.Collect(maps.Keys(failures))
+	if !slices.Equal(got, []string{"n1"}) || failures["n1"].Down {
 		t.Error(failures)
 	}
 }
@@ -161,14 +163,16 @@ func TestAnswersCrossTheWireInShortLinesAndShareTheirStacks(t *testing.T) {
 		text = append(text, l.payload...)
 	}
 	got, err := decodeAnswer(text)
-	if p := got.Reply.Processes; err != nil || len(p) != 500 || p[1].Position != p[499].Position || p[2].Position.Call != "call0" {
+	p := got.Reply.Processes
+	if err != nil || len(p) != 500 || p[1].Position != p[499].Position || p[2].Position.Call != "call0" {
 		t.Errorf("%v, %d processes", err, len(p))
 	}
 }
 
 func TestAHostsNameReachesNoShellUnquoted(t *testing.T) {
 	args := launch([]Node{{Name: "-oProxyCommand=$(x)", Route: ssh.Route{"ssh"}}}, false).Args
-	if at := len(args) - 2; args[at-1] != "--" || !strings.HasSuffix(args[at+1], ` '-oProxyCommand=$(x)'`) {
+	at := len(args) - 2
+	if args[at-1] != "--" || !strings.HasSuffix(args[at+1], ` '-oProxyCommand=$(x)'`) {
 		t.Errorf("%q", args)
 	}
 }

@@ -50,7 +50,8 @@ func TestARouteThatRefusesEverythingIsOnlyProbedUntilItWorksAgain(t *testing.T) 
 		nodes = over(&routeWith{traits: traits}, nodes)
 		advance := clock(pool)
 		for range 8 {
-			if _, failures := ask(pool, nodes); len(failures) != 512 || !failures["n9"].Refused || !strings.HasSuffix(failures["n9"].Reason, complaint) {
+			_, failures := ask(pool, nodes)
+			if len(failures) != 512 || !failures["n9"].Refused || !strings.HasSuffix(failures["n9"].Reason, complaint) {
 				t.Fatalf("%s: %d failures, such as %+v", name, len(failures), failures["n9"])
 			}
 		}
@@ -87,7 +88,8 @@ func TestAFallbackTakesOverFromARouteThatIsRefused(t *testing.T) {
 			return map[string]string{"first": "invalid option"}[routeKey(nodes[0])]
 		}}
 		pool, nodes := c.pool(t, count)
-		if replies, failures := ask(pool, over(first, nodes)); len(replies) != count {
+		replies, failures := ask(pool, over(first, nodes))
+		if len(replies) != count {
 			t.Error(failures)
 		}
 	}
@@ -133,14 +135,16 @@ func TestNodesThatAreCutOffAreFoundByPingAndNotWaitedFor(t *testing.T) {
 		}
 		return pings
 	}
-	if replies, failures := ask(pool, nodes); len(replies) != 93 || !failures["n40"].Down {
+	replies, failures := ask(pool, nodes)
+	if len(replies) != 93 || !failures["n40"].Down {
 		t.Errorf("%d replies, and %v", len(replies), failures)
 	}
 
 	later := &site{mute: map[string]bool{"n3": true}}
 	running, nodes := later.pool(t, 4)
 	running.pingDelay, running.ping = 0, pool.ping
-	if replies, failures := ask(running, nodes); len(replies) != 3 || !failures["n3"].Down {
+	replies, failures = ask(running, nodes)
+	if len(replies) != 3 || !failures["n3"].Down {
 		t.Errorf("with an agent that runs: %d replies, and %v", len(replies), failures)
 	}
 }

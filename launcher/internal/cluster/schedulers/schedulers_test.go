@@ -54,7 +54,8 @@ func TestTheSchedulerIsNotMistaken(t *testing.T) {
 		"JOB_ID=7": "Slurm ",
 		"SLURM_JOB_ID=9 SLURM_ARRAY_JOB_ID=5 SLURM_ARRAY_TASK_ID=1 PBS_JOBID=9 PBS_NODEFILE=f": "Slurm 5_1",
 	} {
-		if current := Current(job.ParseEnv(strings.Fields(variables))); current.Scheduler.Name()+" "+current.ShownID != want {
+		current := Current(job.ParseEnv(strings.Fields(variables)))
+		if current.Scheduler.Name()+" "+current.ShownID != want {
 			t.Errorf("%s: %+v", variables, current)
 		}
 	}

@@ -32,7 +32,8 @@ StepId=6.TBD State=PENDING NodeList=(null) Tasks=0 Name=app SrunHost:Pid=n1:1909
 func TestAStepBesideTheJobInheritsNothingButTheWayToSlurm(t *testing.T) {
 	const kept = "SLURM_CONF=/c SLURM_CLUSTERS=west SLURM_SACK_SOCKET=/s SLURM_JOB_PARTITION=work PATH=/bin"
 	const dropped = "SLURM_NTASKS=48 SRUN_CPUS_PER_TASK=32 SQUEUE_FORMAT=x PYXIS_CONTAINER_IMAGE=a _SLURM_SPANK_OPTION_pyxis_container_image=a "
-	if got := cleanEnvironment(strings.Fields(dropped + kept)); !slices.Equal(got, strings.Fields(kept)) {
+	got := cleanEnvironment(strings.Fields(dropped + kept))
+	if !slices.Equal(got, strings.Fields(kept)) {
 		t.Error(got)
 	}
 }

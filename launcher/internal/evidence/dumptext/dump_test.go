@@ -87,7 +87,8 @@ func TestFrames(t *testing.T) {
 		"0x0000000000401000 - 1 a::f(int, char) - /a/libb.so.1":  {Function: "a::f", Module: "/a/libb.so.1"},
 		"0x0000000000401000 - 1 - /a/libb.so.1\n    a.c:3:9":     {Module: "/a/libb.so.1", File: "a.c", Line: 3},
 	} {
-		if diff := cmp.Diff([]stack.Thread{{Frames: []stack.Frame{want}}}, Threads("#0  "+text+"\n")); diff != "" {
+		diff := cmp.Diff([]stack.Thread{{Frames: []stack.Frame{want}}}, Threads("#0  "+text+"\n"))
+		if diff != "" {
 			t.Errorf("%s:\n%s", text, diff)
 		}
 	}

@@ -19,7 +19,8 @@ func TestTheFewThatAreShortOfTheFenceStandOut(t *testing.T) {
 			text.WriteString("#1  0x02 in PMPI_Finalize () from /lib/libmpi.so.40\n#2  0x03 in main ()\n")
 		}
 		got := ""
-		if observation, found := ObserveFence(Parse("-", []byte(text.String())).Processes); found {
+		observation, found := ObserveFence(Parse("-", []byte(text.String())).Processes)
+		if found {
 			got = observation.Faults[0].Ranks.String()
 		}
 		if got != want {

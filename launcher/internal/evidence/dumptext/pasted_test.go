@@ -105,7 +105,8 @@ func TestPastingChangesNothing(t *testing.T) {
 					continue
 				}
 				for i, process := range dump.Processes {
-					if diff := cmp.Diff(clean.Processes[i].Stack, process.Stack, cmp.AllowUnexported(stack.Stack{})); diff != "" {
+					diff := cmp.Diff(clean.Processes[i].Stack, process.Stack, cmp.AllowUnexported(stack.Stack{}))
+					if diff != "" {
 						t.Errorf("%q:\n%s", steps, diff)
 					}
 				}

@@ -37,7 +37,8 @@ func start(t *testing.T, env []string, args ...string) (pids [2]string) {
 			t.Fatalf("%q ended before both ranks had said their pids", args)
 		}
 		t.Log(lines.Text())
-		if rank, pid, _ := strings.Cut(lines.Text(), " "); rank == "0" || rank == "1" {
+		rank, pid, _ := strings.Cut(lines.Text(), " ")
+		if rank == "0" || rank == "1" {
 			pids[number(rank)] = pid
 		}
 	}

@@ -24,7 +24,8 @@ func TestBadSignaturesAreRefused(t *testing.T) {
 		`unknown role "main"`:         {Pattern: "x", Class: job.Hang, Role: "main"},
 		"unless is not a regular exp": {Pattern: "x", Class: job.Hang, Unless: "["},
 	} {
-		if _, err := NewSet(map[string]Spec{"mine": spec}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := NewSet(map[string]Spec{"mine": spec})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -59,7 +59,8 @@ func TestEvents(t *testing.T) {
 	})
 	_, _ = io.WriteString(log.Stream("stderr"), "srun: job 5 queued and waiting for resources\nsrun: job 5 has been allocated resources\n"+
 		watchdog+"rankwatch: "+watchdog+"srun: error: a2: tasks 4-5: Killed\n"+timeLimit)
-	if want := []string{"queued ", "started ", "hang 3", "died 4-5", "step-ended ", "cancelled "}; !slices.Equal(got, want) {
+	want := []string{"queued ", "started ", "hang 3", "died 4-5", "step-ended ", "cancelled "}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -119,7 +120,8 @@ func TestCredentialsAreHiddenBeforeALineIsCut(t *testing.T) {
 	for padding := 0; padding < 520; padding += 7 {
 		filler := strings.Repeat(".", padding)
 		facts := read(standard(), "KeyError: "+filler+" "+token+"\npassword="+token[3:]+" "+filler+watchdog+filler+" "+token).Facts()
-		if saved, _ := json.Marshal(facts); len(facts.Messages) != 2 || bytes.Contains(saved, []byte("Zq7x")) {
+		saved, _ := json.Marshal(facts)
+		if len(facts.Messages) != 2 || bytes.Contains(saved, []byte("Zq7x")) {
 			t.Fatalf("with %d bytes between: %s", padding, saved)
 		}
 	}
@@ -200,7 +202,8 @@ func BenchmarkIndex(b *testing.B) {
 func TestALiteralThatStartsWithTheJobsOwnWordsIsStillFoundInItsFlood(t *testing.T) {
 	const literal = "iteration failed to reach the adapter"
 	flood := ordinaryOutput(1000, "\n")
-	if end := commonGramsOf(flood[:blockBytes]).avoidedBy(literal, true); end == literal || !strings.HasSuffix(literal, end) {
+	end := commonGramsOf(flood[:blockBytes]).avoidedBy(literal, true)
+	if end == literal || !strings.HasSuffix(literal, end) {
 		t.Errorf("it is looked for as %q", end)
 	}
 	set, err := NewSet(map[string]Spec{"mine": {Class: "fabric", Pattern: literal}})
@@ -220,7 +223,8 @@ func TestAnyEndOfALiteralIsFoundWhereverItsLineIsWrapped(t *testing.T) {
 	for common := windowBytes; common <= len(literal); common++ {
 		filter := newPrefilter([]*pattern{p}, true, commonGramsOf(bytes.Repeat([]byte(literal[:common]+"\n"), 100)))
 		for space, c := range literal {
-			if wrapped := literal[:space] + "\n  " + literal[space+1:] + "\n"; c == ' ' && len(filter.find(nil, []byte(wrapped))) == 0 {
+			wrapped := literal[:space] + "\n  " + literal[space+1:] + "\n"
+			if c == ' ' && len(filter.find(nil, []byte(wrapped))) == 0 {
 				t.Errorf("where %q is common, %q is missed", literal[:common], wrapped)
 			}
 		}

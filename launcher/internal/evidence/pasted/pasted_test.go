@@ -44,7 +44,8 @@ func TestPackedFilesAreRefusedWithTheirRemedy(t *testing.T) {
 		"\xfd7zXZ\x00\x00\x04": "xzcat", "BZh91AY&SY\x01": "bzcat", "\x28\xb5\x2f\xfd\x04": "zstdcat", "PK\x03\x04\x14": "unzip",
 		tarred(tar.FormatGNU): "tar -xf", tarred(tar.FormatUSTAR): "tar -xf",
 	} {
-		if err := CheckUnpacked([]byte(head)); !errors.Is(err, ErrPacked) || !strings.Contains(err.Error(), remedy) {
+		err := CheckUnpacked([]byte(head))
+		if !errors.Is(err, ErrPacked) || !strings.Contains(err.Error(), remedy) {
 			t.Errorf("%.12q: got %v, want %s", head, err, remedy)
 		}
 	}
@@ -72,7 +73,8 @@ func TestCopyRepairsAcrossBlocksAndKeepsWhatCameBeforeAnError(t *testing.T) {
 	const lines = blockBytes / 5
 	file := io.MultiReader(strings.NewReader(strings.Repeat("> a\u00a0line\n", lines)+"> cut"), iotest.ErrReader(io.ErrUnexpectedEOF))
 	var got strings.Builder
-	if err := Copy(&got, file); !errors.Is(err, io.ErrUnexpectedEOF) || got.String() != strings.Repeat("a line\n", lines)+"cut" {
+	err := Copy(&got, file)
+	if !errors.Is(err, io.ErrUnexpectedEOF) || got.String() != strings.Repeat("a line\n", lines)+"cut" {
 		t.Errorf("%d bytes were written, with the error %v", got.Len(), err)
 	}
 }

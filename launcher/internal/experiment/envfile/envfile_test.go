@@ -23,7 +23,8 @@ func TestFilesAsPeopleWriteThem(t *testing.T) {
 		"export A='0' \\\r\n  B=self,tcp", "A=0; export A; export B=self,tcp;", "A=0 B=self,tcp", "A=1\n" + clean,
 		"setenv A 0\nsetenv B 'self,tcp'", "declare -x A=\"0\"\ndeclare -x B=\"self,tcp\"", "A = 0\nexport B = \"self,tcp\"",
 	} {
-		if got, err := Parse("f", []byte(file)); err != nil || !maps.Equal(got, job.Env{"A": "0", "B": "self,tcp"}) {
+		got, err := Parse("f", []byte(file))
+		if err != nil || !maps.Equal(got, job.Env{"A": "0", "B": "self,tcp"}) {
 			t.Errorf("%q: got %v, %v", file, got, err)
 		}
 	}

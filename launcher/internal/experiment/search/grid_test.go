@@ -12,7 +12,8 @@ func TestValues(t *testing.T) {
 		"n=32-41:4,1": "32 36 40 1", "n=2-20:x2": "2 4 8 16", "n=1-3,2-4": "1 2 3 4", "n=08-10": "08 09 10",
 		`tls=rc\,sm,tcp`: "rc,sm tcp", "per-node=no-shm,1e-3,a=b,-1": "no-shm 1e-3 a=b -1",
 	} {
-		if axes, err := ParseAxes([]string{argument}); err != nil || strings.Join(axes[0].Values, " ") != want {
+		axes, err := ParseAxes([]string{argument})
+		if err != nil || strings.Join(axes[0].Values, " ") != want {
 			t.Errorf("%q: got %v, %v", argument, axes, err)
 		}
 	}

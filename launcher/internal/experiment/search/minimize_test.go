@@ -55,7 +55,8 @@ func TestEveryCureOfUpToEightVariablesIsFound(t *testing.T) {
 				cure = append(cure, name)
 			}
 		}
-		if step, _ := finish(t, names, 2, func(set []string) bool { return holds(set, cure...) }); step.State != Found || !slices.Equal(step.Set, cure) {
+		step, _ := finish(t, names, 2, func(set []string) bool { return holds(set, cure...) })
+		if step.State != Found || !slices.Equal(step.Set, cure) {
 			t.Errorf("%v: got %+v", cure, step)
 		}
 	}
@@ -81,10 +82,12 @@ func TestVariableThatOnlyOffsetsAnotherIsDropped(t *testing.T) {
 }
 
 func TestPremisesAreChecked(t *testing.T) {
-	if step, history := finish(t, variables(4), 5, func([]string) bool { return true }); step.State != NeverFailed || len(history) != 5 {
+	step, history := finish(t, variables(4), 5, func([]string) bool { return true })
+	if step.State != NeverFailed || len(history) != 5 {
 		t.Errorf("a healthy job: %+v after %d trials", step, len(history))
 	}
-	if step, history := finish(t, variables(4), 5, func([]string) bool { return false }); step.State != NoCure || len(history) != 2 {
+	step, history = finish(t, variables(4), 5, func([]string) bool { return false })
+	if step.State != NoCure || len(history) != 2 {
 		t.Errorf("an incurable job: %+v after %d trials", step, len(history))
 	}
 }
@@ -92,7 +95,8 @@ func TestPremisesAreChecked(t *testing.T) {
 func TestUselessVariablesAreRarelyTakenForACure(t *testing.T) {
 	random, fooled := rand.New(rand.NewPCG(1, 2)), 0
 	for range 1000 {
-		if step, _ := finish(t, variables(12), DefaultRepeat, func([]string) bool { return random.Float64() >= 0.3 }); step.State == Found {
+		step, _ := finish(t, variables(12), DefaultRepeat, func([]string) bool { return random.Float64() >= 0.3 })
+		if step.State == Found {
 			fooled++
 		}
 	}

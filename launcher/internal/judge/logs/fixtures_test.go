@@ -62,7 +62,8 @@ func TestFrameworksLaunchersAndUnknownWordings(t *testing.T) {
 
 func TestAnUnknownWordingIsNeverRerun(t *testing.T) {
 	log, _ := live(newRDMAError + rankExit)
-	if r := conclude(log, logs.Failed, 0); r.Class != job.Fabric || r.Clarity != logs.Narrowed || curable(r) {
+	r := conclude(log, logs.Failed, 0)
+	if r.Class != job.Fabric || r.Clarity != logs.Narrowed || curable(r) {
 		t.Errorf("%s, clarity %d, curable: %v", r.Class, r.Clarity, curable(r))
 	}
 }

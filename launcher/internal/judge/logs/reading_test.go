@@ -321,7 +321,8 @@ func TestOneCauseInAFloodOfVictims(t *testing.T) {
 
 func TestTheLastOfManyCaughtExceptions(t *testing.T) {
 	log := read(standard(), strings.Repeat(traceback("", "OSError: retry")+training(310), 300)+traceback("", "KeyError: 'x'"))
-	if d := conclude(log, logs.Failed, 0); !strings.HasSuffix(report.OutputEvidence(d)[0], "KeyError: 'x'") || len(log.Facts().Messages) > 20 {
+	d := conclude(log, logs.Failed, 0)
+	if !strings.HasSuffix(report.OutputEvidence(d)[0], "KeyError: 'x'") || len(log.Facts().Messages) > 20 {
 		t.Errorf("evidence is %q, with %d hits kept", report.OutputEvidence(d), len(log.Facts().Messages))
 	}
 }
@@ -353,7 +354,8 @@ func TestARecoveryIsToldWithItsFallback(t *testing.T) {
 		log := read(standard(), before+recovered)
 		add(log, "stdout", "=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES\n")
 		d := conclude(log, logs.Unknown, 0)
-		if want := "the job " + setback + " and recovered: attempt 2 succeeded with ucx-tcp: UCX_TLS=tcp"; report.OutputSummary(d) != want || d.Class != job.None {
+		want := "the job " + setback + " and recovered: attempt 2 succeeded with ucx-tcp: UCX_TLS=tcp"
+		if report.OutputSummary(d) != want || d.Class != job.None {
 			t.Errorf("got %s: %q, want %q", d.Class, report.OutputSummary(d), want)
 		}
 	}
@@ -370,7 +372,8 @@ func TestSavedFactsGiveTheSameReading(t *testing.T) {
 		if err := json.Unmarshal(saved, &loaded); err != nil {
 			t.Fatal(err)
 		}
-		if got, want := logs.Read(loaded, logs.Failed, 4), logs.Read(facts, logs.Failed, 4); !reflect.DeepEqual(got, want) {
+		got, want := logs.Read(loaded, logs.Failed, 4), logs.Read(facts, logs.Failed, 4)
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n%+v\nbefore it was saved:\n%+v", story.name, got, want)
 		}
 	}

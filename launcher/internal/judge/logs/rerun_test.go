@@ -105,7 +105,8 @@ func TestOnlyALibrarysOwnHangMessageStands(t *testing.T) {
 		"> ":                         false,
 	} {
 		log, events := live(lead + watchdogs(1))
-		if r := conclude(log, logs.Running, 2); r.HangReported.IsZero() == stands || (len(events) > 0) != stands {
+		r := conclude(log, logs.Running, 2)
+		if r.HangReported.IsZero() == stands || (len(events) > 0) != stands {
 			t.Errorf("%q: reported at %v, with the events %v", lead, r.HangReported, events)
 		}
 	}

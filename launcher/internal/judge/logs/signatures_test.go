@@ -30,7 +30,8 @@ func TestOwnSignatures(t *testing.T) {
 		if len(events) != 1 || events[0].Kind != evidence.EventHang || events[0].Ranks.String() != "5" {
 			t.Errorf("%s: events are %+v", pattern, events)
 		}
-		if c := conclude(log, logs.Failed, 0); c.Class != job.Hang || !slices.Equal(c.Signatures, []string{"mine"}) {
+		c := conclude(log, logs.Failed, 0)
+		if c.Class != job.Hang || !slices.Equal(c.Signatures, []string{"mine"}) {
 			t.Errorf("%s: %+v", pattern, c)
 		}
 	}
@@ -54,7 +55,8 @@ func classOfExample(spec logscan.Spec) job.Class {
 
 func TestEachBuiltInExampleHasItsClass(t *testing.T) {
 	for name, spec := range logscan.BuiltIn() {
-		if r := diagnose(spec.Example); r.Class != classOfExample(spec) || strings.ContainsAny(report.OutputSummary(r), "?{") {
+		r := diagnose(spec.Example)
+		if r.Class != classOfExample(spec) || strings.ContainsAny(report.OutputSummary(r), "?{") {
 			t.Errorf("%s: the example is %s: %s", name, r.Class, report.OutputSummary(r))
 		}
 		if r := diagnose(spec.Harmless); r.Class != job.None {

@@ -78,7 +78,8 @@ func TestTheNodeThatAMessageNamesIsTaken(t *testing.T) {
 		"srun: error: Task launch for StepId=7.0 failed on node a2: Unable to layout tasks on given cpus\n":                "a2",
 		"(raylet) 1 Workers killed due to memory pressure (OOM), 0 crashed at node (ID: 3f, IP: 10.0.0.2) over the last\n": "10.0.0.2",
 	} {
-		if faults := diagnose(output).Observation.Faults; len(faults) != 1 || !slices.Equal(faults[0].Nodes, []string{node}) {
+		faults := diagnose(output).Observation.Faults
+		if len(faults) != 1 || !slices.Equal(faults[0].Nodes, []string{node}) {
 			t.Errorf("%q: blamed %+v", output, faults)
 		}
 	}

@@ -29,7 +29,8 @@ func TestEnv(t *testing.T) {
 
 func TestOnlyProvenHangsEndAnAttempt(t *testing.T) {
 	all := []Verdict{"", Progress, Busy, Polling, Idle, Unknown, Deadlock, Stalled, Lost}
-	if got := slices.DeleteFunc(all, func(v Verdict) bool { return !v.Stuck() }); !slices.Equal(got, []Verdict{"deadlock", "stalled", "lost"}) {
+	got := slices.DeleteFunc(all, func(v Verdict) bool { return !v.Stuck() })
+	if !slices.Equal(got, []Verdict{"deadlock", "stalled", "lost"}) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -14,7 +14,8 @@ func TestOnlyASlipInAnOptionsVariableIsRemarkedOn(t *testing.T) {
 			t.Error(said)
 		}
 	}
-	if said := Misspelt(job.Env{"RANKWATCH_HANGAFTER": "5s"}); len(said) != 1 || !strings.HasSuffix(said[0], "did you mean RANKWATCH_HANG_AFTER?") {
+	said := Misspelt(job.Env{"RANKWATCH_HANGAFTER": "5s"})
+	if len(said) != 1 || !strings.HasSuffix(said[0], "did you mean RANKWATCH_HANG_AFTER?") {
 		t.Errorf("got %q", said)
 	}
 }

@@ -63,7 +63,8 @@ func TestRefusalsSayWhatToWriteAndChangeNothing(t *testing.T) {
 		{"progress", "step (", "backslash"}, {"watch_file", "out-*[", "close the ["}, {"no_cures", "maybe", "true nor false"},
 	} {
 		w := Defaults()
-		if err := w.Set(c.key, c.value); !strings.Contains(fmt.Sprint(err), c.want) || !reflect.DeepEqual(w, Defaults()) {
+		err := w.Set(c.key, c.value)
+		if !strings.Contains(fmt.Sprint(err), c.want) || !reflect.DeepEqual(w, Defaults()) {
 			t.Errorf("%s = %q: got %v, want %q; left %+v", c.key, c.value, err, c.want, w)
 		}
 	}
@@ -72,7 +73,8 @@ func TestRefusalsSayWhatToWriteAndChangeNothing(t *testing.T) {
 func TestEnvAddsWithoutTouchingTheLayerBelow(t *testing.T) {
 	file := Watch{Env: job.Env{"A": "1", "B": "1"}}
 	flags := file
-	if err := flags.Set("env", "B=2"); err != nil || fmt.Sprint(flags.Env, file.Env) != "map[A:1 B:2] map[A:1 B:1]" {
+	err := flags.Set("env", "B=2")
+	if err != nil || fmt.Sprint(flags.Env, file.Env) != "map[A:1 B:2] map[A:1 B:1]" {
 		t.Errorf("%v, %v, %v", flags.Env, file.Env, err)
 	}
 }
@@ -87,8 +89,9 @@ func TestHelpStatesTheRealDefaults(t *testing.T) {
 			t.Errorf("--%s %s gives %+v, %v", option.Flag(), option.Default, w, err)
 		}
 	}
-	if option := (Option{Key: "hang_after"}); option.Flag() != "hang-after" || option.Variable() != "RANKWATCH_HANG_AFTER" {
-		t.Errorf("%s, %s", option.Flag(), option.Variable())
+	hangAfter := Option{Key: "hang_after"}
+	if hangAfter.Flag() != "hang-after" || hangAfter.Variable() != "RANKWATCH_HANG_AFTER" {
+		t.Errorf("%s, %s", hangAfter.Flag(), hangAfter.Variable())
 	}
 }
 

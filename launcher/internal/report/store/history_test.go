@@ -43,13 +43,15 @@ func TestHistoryLosesNoneOfManyRunsAtOnce(t *testing.T) {
 			if err := saveListed(state, filepath.Join(work, fmt.Sprint(task)), task, start); err != nil {
 				t.Error(err)
 			}
-			if runs, missing, err := History(state); len(OfJob(runs, fmt.Sprint("5_", task))) != 1 || missing > 0 {
+			runs, missing, err := History(state)
+			if len(OfJob(runs, fmt.Sprint("5_", task))) != 1 || missing > 0 {
 				t.Errorf("task %d sees %s, %d missing, %v", task, jobsOf(runs), missing, err)
 			}
 		})
 	}
 	writers.Wait()
-	if runs, _, _ := History(state); len(runs) != tasks || !strings.HasPrefix(jobsOf(runs), "5_39 5_38 ") {
+	runs, _, _ := History(state)
+	if len(runs) != tasks || !strings.HasPrefix(jobsOf(runs), "5_39 5_38 ") {
 		t.Error(jobsOf(runs))
 	}
 }
@@ -66,7 +68,8 @@ func TestHistoryFollowsFoldersThatMoveOrGo(t *testing.T) {
 	if err != nil || jobsOf(runs) != "5_10 5_2 5_1" || missing != 2 {
 		t.Fatalf("%s, %d missing, %v", jobsOf(runs), missing, err)
 	}
-	if first := runs[2]; !filepath.IsAbs(first.Folder) || filepath.Base(first.Folder) != "earlier-1" || first.Class != job.Hang {
+	first := runs[2]
+	if !filepath.IsAbs(first.Folder) || filepath.Base(first.Folder) != "earlier-1" || first.Class != job.Hang {
 		t.Errorf("%+v", first)
 	}
 	if got := fmt.Sprint(RepeatedSuspects(runs)); got != "[{n2 2}]" {

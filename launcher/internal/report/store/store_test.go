@@ -111,7 +111,8 @@ func TestFolderIsMadeByTheFirstSaveForItsOwnerAlone(t *testing.T) {
 	}
 	must(t, saveAll(f, sampleRun(), snapshotOf(4), "\xff\x00 step 1\r"))
 	files := contents(t, dir)
-	if want := "attempt-1/output.log attempt-1/report.txt attempt-1/stacks-1.json attempt-1/stacks-1.txt report.html report.txt run.json"; names(files) != want {
+	want := "attempt-1/output.log attempt-1/report.txt attempt-1/stacks-1.json attempt-1/stacks-1.txt report.html report.txt run.json"
+	if names(files) != want {
 		t.Errorf("got %s", names(files))
 	}
 	if info, err := os.Stat(filepath.Dir(dir)); err != nil || info.Mode().Perm() != 0o700 {
@@ -120,7 +121,8 @@ func TestFolderIsMadeByTheFirstSaveForItsOwnerAlone(t *testing.T) {
 	if got := files["attempt-1/output.log"]; got != "\xff\x00 step 1\r" {
 		t.Errorf("the output is %q", got)
 	}
-	if got := files["attempt-1/stacks-1.txt"]; !strings.HasPrefix(got, "3 ranks: 0,2-3 on n1\n  native thread 1 solver\n    #0  PMPI_Allreduce (/lib/libmpi.so.40+0x7a10)\n") {
+	got := files["attempt-1/stacks-1.txt"]
+	if !strings.HasPrefix(got, "3 ranks: 0,2-3 on n1\n  native thread 1 solver\n    #0  PMPI_Allreduce (/lib/libmpi.so.40+0x7a10)\n") {
 		t.Errorf("the stacks are:\n%s", got)
 	}
 }
@@ -200,7 +202,8 @@ func TestReadOnlyFolderGivesAPlainError(t *testing.T) {
 		defer func() { must(t, unix.Setfsuid(0)) }()
 	}
 	f := New(dir, nil)
-	if err := f.SaveRun(sampleRun()); fmt.Sprint(err) != "cannot save "+dir+"/run.json: permission denied" {
+	err := f.SaveRun(sampleRun())
+	if fmt.Sprint(err) != "cannot save "+dir+"/run.json: permission denied" {
 		t.Error(err)
 	}
 	if err := f.Claim(); fmt.Sprint(err) != "cannot use "+dir+" as the run folder: permission denied" {
@@ -238,14 +241,16 @@ func TestClaimDestroysNothing(t *testing.T) {
 	claimed(dir) // beside the first
 	first.Release()
 	claimed(dir) // after it
-	if got := names(contents(t, dir)); got != ".rankwatch-lock earlier-1/run.json notes run-1/run.json run.json" {
+	got := names(contents(t, dir))
+	if got != ".rankwatch-lock earlier-1/run.json notes run-1/run.json run.json" {
 		t.Error(got)
 	}
 
 	foreign := filepath.Join(t.TempDir(), "mine")
 	must(t, WriteJSON(filepath.Join(foreign, runFile), "the user's own"))
-	if f := claimed(foreign); f.Path() != filepath.Join(foreign, "run-1") || contents(t, foreign)[runFile] != "\"the user's own\"\n" {
-		t.Errorf("went to %s", f.Path())
+	beside := claimed(foreign)
+	if beside.Path() != filepath.Join(foreign, "run-1") || contents(t, foreign)[runFile] != "\"the user's own\"\n" {
+		t.Errorf("went to %s", beside.Path())
 	}
 }
 
@@ -283,7 +288,8 @@ func TestLatest(t *testing.T) {
 
 func TestDefaultDir(t *testing.T) {
 	now := sampleRun().Started
-	if dir := DefaultDir(now, "47_1"); !strings.HasPrefix(dir, "rankwatch-runs/20260314-093000-job47_1-") || dir == DefaultDir(now, "47_1") {
+	dir := DefaultDir(now, "47_1")
+	if !strings.HasPrefix(dir, "rankwatch-runs/20260314-093000-job47_1-") || dir == DefaultDir(now, "47_1") {
 		t.Error(dir)
 	}
 	if dir := DefaultDir(now, "1/../../2"); filepath.Dir(dir) != Root {

@@ -22,7 +22,8 @@ const tryAgain = 75
 
 func TestMain(m *testing.M) {
 	printer := ui.New(os.Stderr)
-	if status, served := ServeHelper(os.Args[1:], printer, func(string) {}); served {
+	status, served := ServeHelper(os.Args[1:], printer, func(string) {})
+	if served {
 		os.Exit(status)
 	}
 	if filepath.Base(os.Args[0]) == "wrap" {

@@ -121,7 +121,8 @@ func TestHealthyRunsAndOldFailuresLeaveNothing(t *testing.T) {
 	}
 	other := solver()
 	other.Cluster = "other"
-	if err := s.Record(keyOf(other), Outcome{Event: Failed, Time: time.Now().Add(2 * Lifetime)}); err != nil || files() != 1 {
+	err := s.Record(keyOf(other), Outcome{Event: Failed, Time: time.Now().Add(2 * Lifetime)})
+	if err != nil || files() != 1 {
 		t.Errorf("%d files, %v", files(), err)
 	}
 }
@@ -203,7 +204,8 @@ func TestDamageCostsOnlyTheDamagedCure(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if list, err := s.List(nil, noon); err != nil || len(list) != 1 || standing(s, solver()) != "first try no-copy" {
+		list, err := s.List(nil, noon)
+		if err != nil || len(list) != 1 || standing(s, solver()) != "first try no-copy" {
 			t.Errorf("%s: %+v, %v", name, list, err)
 		}
 		play(t, s, solver(), once)
@@ -219,7 +221,8 @@ func TestUnusableStoreRemembersNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, s := range []*Store{Open(""), Open(file)} {
-		if err := s.Record(keyOf(solver()), Outcome{Event: Minimized, Fallback: tcp, Time: noon}); err == nil || standing(s, solver()) != "none" {
+		err := s.Record(keyOf(solver()), Outcome{Event: Minimized, Fallback: tcp, Time: noon})
+		if err == nil || standing(s, solver()) != "none" {
 			t.Errorf("%q: %v", s.dir, err)
 		}
 	}
@@ -227,7 +230,8 @@ func TestUnusableStoreRemembersNothing(t *testing.T) {
 
 func TestCredentialsAreNeverStored(t *testing.T) {
 	dir := t.TempDir()
-	if err := Open(dir).Record(keyOf(solver()), Outcome{Event: Minimized, Fallback: record.Fallback{Env: job.Env{"HF_TOKEN": "open-sesame"}}}); err == nil {
+	err := Open(dir).Record(keyOf(solver()), Outcome{Event: Minimized, Fallback: record.Fallback{Env: job.Env{"HF_TOKEN": "open-sesame"}}})
+	if err == nil {
 		t.Error("a cure with a credential is accepted")
 	}
 	fallback := tcp
@@ -241,7 +245,8 @@ func TestCredentialsAreNeverStored(t *testing.T) {
 	}
 	for _, file := range files {
 		data, _ := os.ReadFile(file)
-		if info, err := os.Stat(file); err != nil || info.Mode() != 0o600 || strings.Contains(string(data), "sesame") {
+		info, err := os.Stat(file)
+		if err != nil || info.Mode() != 0o600 || strings.Contains(string(data), "sesame") {
 			t.Errorf("%s: %v, %v\n%s", file, info, err, data)
 		}
 	}
@@ -263,7 +268,8 @@ func TestForget(t *testing.T) {
 		{nil, "1, none, none"},
 	} {
 		forgotten, err := s.Forget(c.names)
-		if got := fmt.Sprintf("%d, %s, %s", forgotten, standing(s, solver()), standing(s, mesher)); err != nil || got != c.want {
+		got := fmt.Sprintf("%d, %s, %s", forgotten, standing(s, solver()), standing(s, mesher))
+		if err != nil || got != c.want {
 			t.Errorf("got %s, %v; want %s", got, err, c.want)
 		}
 	}
@@ -283,11 +289,13 @@ func TestOpensTheStoreOfSchema1(t *testing.T) {
 	if err != nil || len(list) != 2 || !list[1].Retired {
 		t.Fatalf("%+v, %v", list, err)
 	}
-	if cure := list[0]; cure.ID != "f81e3ac2" || cure.Standing != Unproven || !maps.Equal(cure.Fallback.Env, tcp.Env) ||
+	cure := list[0]
+	if cure.ID != "f81e3ac2" || cure.Standing != Unproven || !maps.Equal(cure.Fallback.Env, tcp.Env) ||
 		cure.Evidence() != "found by minimize, 2 recoveries, 1 failure with it" {
 		t.Errorf("%+v", cure)
 	}
-	if namesakes := s.Namesakes(keyOf(solver()), noon); standing(s, solver()) != "none" || len(namesakes) != 1 {
+	namesakes := s.Namesakes(keyOf(solver()), noon)
+	if standing(s, solver()) != "none" || len(namesakes) != 1 {
 		t.Errorf("before any proof: %s, and the namesakes are %+v", standing(s, solver()), namesakes)
 	}
 	play(t, s, solver(), once)
@@ -321,7 +329,8 @@ func TestPrintedForms(t *testing.T) {
 	for _, nodes := range []job.Count{2, 4} {
 		facts := solver()
 		facts.Scale.Nodes = nodes
-		if plan, err := catalog.Plan(facts, nil, nil); err != nil || (plan.Env["OMPI_MCA_btl"] == "self,tcp") != (nodes == 2) {
+		plan, err := catalog.Plan(facts, nil, nil)
+		if err != nil || (plan.Env["OMPI_MCA_btl"] == "self,tcp") != (nodes == 2) {
 			t.Errorf("%d nodes get %v, %v from:\n%s", nodes, plan.Env, err, cure.Profile())
 		}
 	}

@@ -47,7 +47,8 @@ func TestProgramIsItsContentAndNotItsName(t *testing.T) {
 			t.Errorf("%s and %s: the same is %v", c.first, c.second, same)
 		}
 	}
-	if rebuilt := find("srun a/a.out"); !rebuilt.ChangedSince(time.Now().Add(-time.Hour)) || rebuilt.ChangedSince(time.Now()) {
+	rebuilt := find("srun a/a.out")
+	if !rebuilt.ChangedSince(time.Now().Add(-time.Hour)) || rebuilt.ChangedSince(time.Now()) {
 		t.Error("a rebuild is not told from an unchanged binary")
 	}
 }

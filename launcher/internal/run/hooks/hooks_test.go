@@ -28,7 +28,8 @@ func TestHookIsToldTheFactsWithoutCredentials(t *testing.T) {
 	err := Run(all, Warn, Facts{Attempt: record.Attempt{Diagnosis: record.Diagnosis{
 		Certainty: job.Likely, Suspects: nodeset.Of(1, 2), SuspectNodes: []string{"n1", "n2"}, Summary: "$(id) refused open-sesame",
 	}}})
-	if told, _ := os.ReadFile("told"); err != nil || string(told) != "warn likely 1-2 n[1-2] $(id) refused [redacted]\n" {
+	told, _ := os.ReadFile("told")
+	if err != nil || string(told) != "warn likely 1-2 n[1-2] $(id) refused [redacted]\n" {
 		t.Errorf("%q, %v", told, err)
 	}
 }
@@ -47,7 +48,8 @@ func TestErrorSaysWhyAHookDidNotSucceed(t *testing.T) {
 	}
 	both := profile.Hooks{OnRetry: profile.Hook{Trusted: shell(">site"), Untrusted: shell(">folder")}, Timeout: time.Minute}
 	err := Run(both, Retry, Facts{})
-	if ran, _ := os.ReadDir("."); !errors.Is(err, ErrUntrusted) || len(ran) != 1 || ran[0].Name() != "site" {
+	ran, _ := os.ReadDir(".")
+	if !errors.Is(err, ErrUntrusted) || len(ran) != 1 || ran[0].Name() != "site" {
 		t.Errorf("%v ran, and the error is %v", ran, err)
 	}
 }

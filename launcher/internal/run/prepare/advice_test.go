@@ -11,7 +11,8 @@ import (
 func TestAdviceDoesNotRepeatACure(t *testing.T) {
 	cures := []record.Cure{{Fallback: record.Fallback{Env: job.Env{"FI_PROVIDER": "tcp"}}}}
 	got := AdviceBeside(cures, []string{"check the cable; FI_PROVIDER=tcp avoids it; tell someone", "set FI_PROVIDER=tcp", "try FI_PROVIDER=verbs"})
-	if want := []string{"check the cable; tell someone", "try FI_PROVIDER=verbs"}; !slices.Equal(got, want) {
+	want := []string{"check the cable; tell someone", "try FI_PROVIDER=verbs"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -50,7 +50,8 @@ const linkError = "a1:700:731 [0] transport/net_ib.cc:1295 NCCL WARN NET/IB : Go
 func TestAdviceAfterTheErrorComesFirstAndAdviceBeforeItDoesNot(t *testing.T) {
 	const advice = "To go without it, set NCCL_MADE_UP=0.\n"
 	_, cures := diagnose(t, jobWith(t, job.Facts{}), linkError+advice)
-	if first := cures[0]; first.Effect() != "NCCL_MADE_UP=0" || first.PointedBy != record.ByMessage || first.Profile {
+	first := cures[0]
+	if first.Effect() != "NCCL_MADE_UP=0" || first.PointedBy != record.ByMessage || first.Profile {
 		t.Errorf("the first cure is %+v", first)
 	}
 	_, cures = diagnose(t, jobWith(t, job.Facts{}), advice+linkError)
@@ -64,7 +65,8 @@ func TestAdviceToLeaveSomethingOutDoesNotReplaceTheJobsOwnList(t *testing.T) {
 	for own, followed := range map[string]bool{"": true, "mlx5_0,mlx5_1": false, "^mlx5_2": false} {
 		j := jobWith(t, job.Facts{Env: job.Env{"NCCL_IB_HCA": own}})
 		cures := j.Offers(Failure{Finding: findingOf(t, linkError+advice), Number: 1})
-		if got := slices.ContainsFunc(cures, func(c record.Cure) bool { return c.Env["NCCL_IB_HCA"] == "^mlx5_1" }); got != followed {
+		got := slices.ContainsFunc(cures, func(c record.Cure) bool { return c.Env["NCCL_IB_HCA"] == "^mlx5_1" })
+		if got != followed {
 			t.Errorf("with the list %q, the cures are %v", own, namesOf(cures))
 		}
 	}
@@ -79,7 +81,8 @@ func TestAnErrorOfNCCLsGetsNoFallbackOfMPIs(t *testing.T) {
 
 func TestTheVictimsOfABugPointAtNoCure(t *testing.T) {
 	bug := "[rank2]: Traceback (most recent call last):\n[rank2]:   File \"train.py\", line 9, in <module>\n[rank2]: KeyError: 'label'\n"
-	if class, cures := diagnose(t, jobWith(t, job.Facts{}), bug+linkError); class != job.Application || len(cures) > 0 {
+	class, cures := diagnose(t, jobWith(t, job.Facts{}), bug+linkError)
+	if class != job.Application || len(cures) > 0 {
 		t.Errorf("the class is %s, and the cures are %v", class, namesOf(cures))
 	}
 }
@@ -101,7 +104,8 @@ func TestALibraryOfUnknownVersionGetsOneCureForAllVersions(t *testing.T) {
 
 func TestAnUnexpectedErrorIsNoQuotation(t *testing.T) {
 	line := "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized\n"
-	if class, cures := diagnose(t, jobWith(t, job.Facts{}), line); class != job.GPU || len(cures) == 0 || cures[0].ByHand == "" {
+	class, cures := diagnose(t, jobWith(t, job.Facts{}), line)
+	if class != job.GPU || len(cures) == 0 || cures[0].ByHand == "" {
 		t.Errorf("the class is %s, and the cures are %v", class, namesOf(cures))
 	}
 }
@@ -172,10 +176,12 @@ func TestACureThatRepeatsAnIdeaWaits(t *testing.T) {
 	tcp, more := cure("tcp", job.Env{"FI_PROVIDER": "tcp"}), cure("more", job.Env{"FI_PROVIDER": "tcp", "I_MPI_FABRICS": "shm"})
 	other, guess := cure("other", job.Env{"FI_PROVIDER": "verbs"}), record.Cure{Fallback: record.Fallback{Name: "guess"}}
 	j := jobWith(t, job.Facts{})
-	if got := namesOf(j.newIdeasFirst([]record.Cure{tcp, more, other, guess}, nil)); !slices.Equal(got, []string{"tcp", "other", "more", "guess"}) {
+	got := namesOf(j.newIdeasFirst([]record.Cure{tcp, more, other, guess}, nil))
+	if !slices.Equal(got, []string{"tcp", "other", "more", "guess"}) {
 		t.Errorf("at first: %v", got)
 	}
-	if got := namesOf(j.newIdeasFirst([]record.Cure{more, other}, []string{"libfabric-provider-tcp"})); !slices.Equal(got, []string{"other", "more"}) {
+	got = namesOf(j.newIdeasFirst([]record.Cure{more, other}, []string{"libfabric-provider-tcp"}))
+	if !slices.Equal(got, []string{"other", "more"}) {
 		t.Errorf("after a retry: %v", got)
 	}
 }

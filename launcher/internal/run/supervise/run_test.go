@@ -45,10 +45,12 @@ func TestTheFirstRetryChangesNothingUnlessSomethingPointsAtAFallback(t *testing.
 	if got := fallbacks(story{attempts: [][]phase{hangs, passes}}.play(t)); got != "recovered[- -]" {
 		t.Error(got)
 	}
-	if o := (story{attempts: [][]phase{hangs, hangs, passes}}).play(t); len(o.Attempts) != 3 || o.Attempts[2].Fallback == nil {
+	o := (story{attempts: [][]phase{hangs, hangs, passes}}).play(t)
+	if len(o.Attempts) != 3 || o.Attempts[2].Fallback == nil {
 		t.Error(fallbacks(o))
 	}
-	if got := fallbacks(story{attempts: [][]phase{hangs, passes}, toml: ownFallback}.play(t)); got != "recovered[- mine]" {
+	got := fallbacks(story{attempts: [][]phase{hangs, passes}, toml: ownFallback}.play(t))
+	if got != "recovered[- mine]" {
 		t.Error(got)
 	}
 }
@@ -69,7 +71,8 @@ func TestAJobThatWroteFilesIsRerunOnlyIfItMayBe(t *testing.T) {
 func TestWhatASurvivorOfACrashSavesAsItIsEndedStopsTheRerun(t *testing.T) {
 	crashes := []phase{{lasts: second, ranks: moving, says: "WARNING: Open MPI failed to TCP connect to a peer MPI process."}}
 	s := story{attempts: [][]phase{crashes, passes}, statuses: []int{1, 0}, savedWhenCleared: []string{"/scratch/state.cpt"}}
-	if o := s.play(t); len(o.Attempts) != 1 || !slices.Equal(o.Attempts[0].FilesWritten, s.savedWhenCleared) {
+	o := s.play(t)
+	if len(o.Attempts) != 1 || !slices.Equal(o.Attempts[0].FilesWritten, s.savedWhenCleared) {
 		t.Errorf("%s, with files %q", fallbacks(o), o.Attempts[0].FilesWritten)
 	}
 }
@@ -96,10 +99,12 @@ func TestALostBroadcastIsRerunOnceForTheRecorderToDecide(t *testing.T) {
 		auto := func(w *settings.Watch) { w.RecordCalls = settings.Auto }
 		return fallbacks(story{attempts: [][]phase{{ahead}, {again}, passes}, toml: ownFallback, watch: auto}.play(t))
 	}
-	if got := recorded(evidence.Observation{Source: evidence.MPICalls, Matched: true}); got != "recovered[- - mine]" {
+	got := recorded(evidence.Observation{Source: evidence.MPICalls, Matched: true})
+	if got != "recovered[- - mine]" {
 		t.Errorf("with calls that match: %s", got)
 	}
-	if got := recorded(evidence.Observation{Source: evidence.MPICalls, Faults: []evidence.Fault{{Kind: evidence.Mismatch}}}); got != "hung[- -]" {
+	got = recorded(evidence.Observation{Source: evidence.MPICalls, Faults: []evidence.Fault{{Kind: evidence.Mismatch}}})
+	if got != "hung[- -]" {
 		t.Errorf("with calls that do not: %s", got)
 	}
 }
@@ -110,7 +115,8 @@ func TestAJobThatFailsWithItsCureGetsAnAttemptWithout(t *testing.T) {
 	if fallbacks(o) != "recovered[old -]" || o.launches[1].Env["OMPI_MCA_btl"] != "" {
 		t.Error(fallbacks(o))
 	}
-	if got := fallbacks(story{attempts: [][]phase{hangs, hangs, passes}, cure: cure, toml: ownFallback}.play(t)); got != "recovered[old - mine]" {
+	got := fallbacks(story{attempts: [][]phase{hangs, hangs, passes}, cure: cure, toml: ownFallback}.play(t))
+	if got != "recovered[old - mine]" {
 		t.Error(got)
 	}
 }
@@ -146,7 +152,8 @@ func TestSavedEvidenceGivesTheFindingOfTheLiveRun(t *testing.T) {
 				encoded, _ := json.Marshal(d)
 				return string(encoded)
 			}
-			if live, again := asJSON(o.Attempts[0].Diagnosis), asJSON(report.Describe(judge.Judge(saved))); live != again {
+			live, again := asJSON(o.Attempts[0].Diagnosis), asJSON(report.Describe(judge.Judge(saved)))
+			if live != again {
 				t.Errorf("%s after %q:\n live: %s\nagain: %s", ranks, says, live, again)
 			}
 		}

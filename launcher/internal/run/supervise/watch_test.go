@@ -44,7 +44,8 @@ func TestADeadlockIsReportedAtOnceAndEndedAfterHangAfter(t *testing.T) {
 	o := single(nil, phase{lasts: hour, ranks: deadlock}).play(t)
 	once(t, "the report", o.said("this attempt ends"), 5*second, 15*second)
 	once(t, "the end", o.ends, hangAfter+30*second, hangAfter+40*second)
-	if got := o.Attempts[0]; o.Outcome != record.Hung || *o.ExitCode != 124 || got.Certainty != job.Proven {
+	got := o.Attempts[0]
+	if o.Outcome != record.Hung || *o.ExitCode != 124 || got.Certainty != job.Proven {
 		t.Errorf("%s with status %d and certainty %q", o.Outcome, *o.ExitCode, got.Certainty)
 	}
 }
@@ -157,7 +158,8 @@ func TestAHangMessageThatTheJobOutlivedDoesNotEndItsNextPause(t *testing.T) {
 }
 
 func TestAHangMessageThatAHealthyJobKeepsPrintingCausesFewDumps(t *testing.T) {
-	if o := single(nil, phase{lasts: 2 * hour, ranks: moving, chatter: timeout}).play(t); len(o.dumps) > 8 || len(o.ends) > 0 {
+	o := single(nil, phase{lasts: 2 * hour, ranks: moving, chatter: timeout}).play(t)
+	if len(o.dumps) > 8 || len(o.ends) > 0 {
 		t.Errorf("dumps at %v, ends at %v", o.dumps, o.ends)
 	}
 }
