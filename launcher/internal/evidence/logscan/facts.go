@@ -19,11 +19,24 @@ func (l *Log) Facts() evidence.Log {
 	for _, s := range l.streams {
 		s.lookForProgress()
 	}
+	facts := l.knownMessages()
+	facts.LastLines = l.lastLines()
+	facts.WaitingFrame, facts.Unknown = l.readEnd()
+	return facts
+}
+
+// KnownMessages is Facts without a look at the last lines, which can only explain a failure.
+func (l *Log) KnownMessages() evidence.Log {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.knownMessages()
+}
+
+func (l *Log) knownMessages() evidence.Log {
 	facts := evidence.Log{
-		Incomplete: l.incomplete, Lines: l.lines, Progress: l.progress, LastLines: l.lastLines(),
+		Incomplete: l.incomplete, Lines: l.lines, Progress: l.progress,
 		WorldSize: l.layout.world, Processes: maps.Clone(l.layout.processes), Libraries: l.layout.libraryList(),
 	}
-	facts.WaitingFrame, facts.Unknown = l.readEnd()
 	list := messageList{facts: &facts, merged: map[likeness]*merger{}}
 	aftermaths := map[*stream]evidence.Aftermath{}
 	for _, h := range l.hits {

@@ -57,7 +57,7 @@ type wordTable struct {
 	Area                                                []area
 }
 
-// vocabulary is apart from the formats, since every run needs it.
+// vocabulary is apart from the formats, since every run that prints much needs it.
 var vocabulary = sync.OnceValue(func() *wordTable { return builtin.Decode[wordTable](wordsFile) })
 
 // words are texts in lower case.

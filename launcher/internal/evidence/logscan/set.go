@@ -15,7 +15,6 @@ import (
 	"rankwatch.example/rankwatch/profiles"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/builtin"
-	"rankwatch.example/rankwatch/launcher/internal/base/secret"
 	"rankwatch.example/rankwatch/launcher/internal/base/shield"
 	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
@@ -75,44 +74,40 @@ func NewSet(own map[string]Spec) (*Set, error) {
 	return &Set{sync.OnceValue(func() *index { return newIndex(own) })}, nil
 }
 
-// Prepare reads in the background the tables that the first output, and then the job's end, would otherwise wait for.
+// Prepare builds in the background the index that the first output would otherwise wait for.
 // A panic there is raised again for each scanner, whose caller reports it.
 func (s *Set) Prepare() {
-	go func() {
-		_ = shield.Run(func() {
-			s.index()
-			vocabulary()
-			secret.Text("")
-			formats()
-			debuggerFrame()
-		})
-	}()
+	go func() { _ = shield.Run(func() { s.index() }) }()
 }
 
 func newIndex(own map[string]Spec) *index {
-	table := readLiteralTable(builtInLiterals)
-	maps.Copy(table, literalsOf(own))
+	table := slices.DeleteFunc(readLiteralTable(builtInLiterals), func(entry literalEntry) bool {
+		_, replaced := own[entry.name]
+		return replaced
+	})
+	table = append(table, literalsOf(own)...)
+	slices.SortFunc(table, func(a, b literalEntry) int { return strings.Compare(a.name, b.name) })
 	x := &index{}
-	for _, name := range slices.Sorted(maps.Keys(table)) {
-		wordings := make([]*pattern, len(table[name]))
+	for _, entry := range table {
+		wordings := make([]pattern, len(entry.patterns))
 		load := sync.OnceFunc(func() {
-			spec, isOwn := own[name]
+			spec, isOwn := own[entry.name]
 			if !isOwn {
-				spec = readOne(name)
+				spec = readOne(entry.name)
 			}
-			complete(wordings, name, spec, isOwn)
+			complete(wordings, entry.name, spec, isOwn)
 		})
-		for i, each := range table[name] {
-			wordings[i] = &pattern{id: len(x.patterns) + i, literals: each, load: load}
+		for i, each := range entry.patterns {
+			wordings[i] = pattern{id: len(x.patterns), literals: each, load: load}
+			x.patterns = append(x.patterns, &wordings[i])
 		}
-		x.patterns = append(x.patterns, wordings...)
 	}
 	x.filter = newPrefilter(x.patterns, true, nil)
 	return x
 }
 
 // complete gives a signature's patterns all that matching needs.
-func complete(patterns []*pattern, name string, spec Spec, own bool) {
+func complete(patterns []pattern, name string, spec Spec, own bool) {
 	s := &signature{
 		Spec: spec, name: name, kind: spec.describe(),
 		unless: newExpression(spec.Unless), continuedBy: newExpression(spec.ContinuedBy), lists: newExpression(spec.Lists),
@@ -122,7 +117,7 @@ func complete(patterns []*pattern, name string, spec Spec, own bool) {
 		s.details = append(s.details, newExpression(detail))
 	}
 	for i, source := range spec.patterns() {
-		p := patterns[i]
+		p := &patterns[i]
 		p.signature, p.regexp = s, text.LazyPattern(source)
 		p.ambiguous = i > len(spec.Also)
 		p.anchored = strings.Contains(strings.ReplaceAll(source, "[^", ""), "^")

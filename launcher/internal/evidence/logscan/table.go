@@ -2,6 +2,8 @@ package logscan
 
 import (
 	_ "embed"
+	"maps"
+	"slices"
 	"strings"
 )
 
@@ -14,27 +16,38 @@ import (
 //go:embed literals.tsv
 var builtInLiterals string
 
-// literalTable holds the literals of each signature's patterns, in their order.
-type literalTable map[string][]literals
+// literalEntry holds the literals of one signature's patterns, in their order.
+type literalEntry struct {
+	name     string
+	patterns []literals
+}
 
-func literalsOf(specs map[string]Spec) literalTable {
-	table := literalTable{}
-	for name, spec := range specs {
-		for _, source := range spec.patterns() {
-			table[name] = append(table[name], requiredLiterals(source))
+// literalsOf returns the entries in the order of their names.
+func literalsOf(specs map[string]Spec) []literalEntry {
+	var table []literalEntry
+	for _, name := range slices.Sorted(maps.Keys(specs)) {
+		entry := literalEntry{name: name}
+		for _, source := range specs[name].patterns() {
+			entry.patterns = append(entry.patterns, requiredLiterals(source))
 		}
+		table = append(table, entry)
 	}
 	return table
 }
 
-func readLiteralTable(text string) literalTable {
-	table := literalTable{}
+func readLiteralTable(text string) []literalEntry {
+	var table []literalEntry
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(line, "#") {
 			continue
 		}
-		columns := strings.Split(line, "\t")
-		table[columns[0]] = append(table[columns[0]], literals{texts: columns[2 : len(columns)-1], fold: columns[1] == "fold"})
+		name, rest, _ := strings.Cut(strings.TrimSuffix(line, "\t.\n"), "\t")
+		kind, texts, _ := strings.Cut(rest, "\t")
+		if len(table) == 0 || table[len(table)-1].name != name {
+			table = append(table, literalEntry{name: name})
+		}
+		entry := &table[len(table)-1]
+		entry.patterns = append(entry.patterns, literals{texts: strings.Split(texts, "\t"), fold: kind == "fold"})
 	}
 	return table
 }

@@ -3,7 +3,6 @@ package logscan
 import (
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -18,9 +17,9 @@ func TestLiteralTableIsCurrent(t *testing.T) {
 	if *update {
 		var out strings.Builder
 		out.WriteString("# Code generated from profiles/signatures by go generate. DO NOT EDIT.\n")
-		for _, name := range slices.Sorted(maps.Keys(want)) {
-			for _, each := range want[name] {
-				fmt.Fprintf(&out, "%s\t%s\t%s\t.\n", name, map[bool]string{false: "exact", true: "fold"}[each.fold], strings.Join(each.texts, "\t"))
+		for _, entry := range want {
+			for _, each := range entry.patterns {
+				fmt.Fprintf(&out, "%s\t%s\t%s\t.\n", entry.name, map[bool]string{false: "exact", true: "fold"}[each.fold], strings.Join(each.texts, "\t"))
 			}
 		}
 		saved = out.String()

@@ -11,26 +11,35 @@ import (
 	"rankwatch.example/rankwatch/profiles"
 )
 
-const knowledgeFile = "knowledge/variables.toml"
+const (
+	familiesFile  = "knowledge/families.toml"
+	knowledgeFile = "knowledge/variables.toml"
+)
 
-// knowledge is the content of knowledgeFile, whose comments explain the keys.
-type knowledge struct {
-	NotSettings          text.Globs `toml:"not_settings"`
-	OtherPrefixes        []string   `toml:"other_prefixes"`
-	AdaptersWithoutVerbs text.Globs `toml:"adapters_without_verbs"`
-	Family               map[string]family
-	Unread               map[string]unreadRule
-	Adapters             map[string]listSyntax
-	Sockets              []socketCause
+// familyTable is the content of familiesFile, whose comments explain the keys. Every launch reads it.
+type familyTable struct {
+	NotSettings   text.Globs `toml:"not_settings"`
+	OtherPrefixes []string   `toml:"other_prefixes"`
+	Family        map[string]family
 
 	prefixes []string
 }
 
-var known = sync.OnceValue(func() *knowledge {
-	k := builtin.Decode[knowledge](knowledgeFile)
-	k.prefixes = append(sortedKeys(k.Family), k.OtherPrefixes...)
-	return k
+var families = sync.OnceValue(func() *familyTable {
+	table := builtin.Decode[familyTable](familiesFile)
+	table.prefixes = append(sortedKeys(table.Family), table.OtherPrefixes...)
+	return table
 })
+
+// knowledge is the content of knowledgeFile, whose comments explain the keys. A launch reads it only if a setting is given.
+type knowledge struct {
+	AdaptersWithoutVerbs text.Globs `toml:"adapters_without_verbs"`
+	Unread               map[string]unreadRule
+	Adapters             map[string]listSyntax
+	Sockets              []socketCause
+}
+
+var known = sync.OnceValue(func() *knowledge { return builtin.Decode[knowledge](knowledgeFile) })
 
 // checked holds the variables that were looked up in a library's source or manual. A launch
 // reads them only when it is about to warn of a typo.

@@ -27,6 +27,9 @@ func shortLine(s string) string { return text.Shorten(text.Printable(s), maxWarn
 // Mistakes returns those in env: a name that nothing reads, a typo, a name for another
 // version, or an adapter that is not usable.
 func Mistakes(env job.Env, facts job.Facts) []Mistake {
+	if len(Relevant(env)) == 0 {
+		return typos(env)
+	}
 	return slices.Concat(unread(env, facts.Libraries), typos(env), adapters(env, facts.Network))
 }
 
@@ -58,9 +61,9 @@ func Relevant(env job.Env) job.Env {
 }
 
 func isSetting(name string) bool {
-	for _, prefix := range known().prefixes {
+	for _, prefix := range families().prefixes {
 		if rest, ok := strings.CutPrefix(name, prefix); ok {
-			return !known().NotSettings.Match(rest)
+			return !families().NotSettings.Match(rest)
 		}
 	}
 	return false

@@ -139,9 +139,16 @@ func TestDegraded(t *testing.T) {
 }
 
 func TestKnowledgeIsWellFormed(t *testing.T) {
-	meta, err := toml.DecodeFS(profiles.FS(), knowledgeFile, &knowledge{})
-	if err != nil || len(meta.Undecoded()) > 0 {
-		t.Fatalf("error %v, unknown keys %v", err, meta.Undecoded())
+	for file, content := range map[string]any{knowledgeFile: &knowledge{}, familiesFile: &familyTable{}} {
+		meta, err := toml.DecodeFS(profiles.FS(), file, content)
+		if err != nil || len(meta.Undecoded()) > 0 {
+			t.Fatalf("%s: error %v, unknown keys %v", file, err, meta.Undecoded())
+		}
+	}
+	for name := range known().Adapters {
+		if !isSetting(name) {
+			t.Errorf("adapters.%s is a variable of no family", name)
+		}
 	}
 	for name, rule := range known().Unread {
 		_, err := profile.VersionWithin("1", rule.Version)

@@ -86,10 +86,10 @@ const shortestGuess = 6
 
 func typos(env job.Env) []Mistake {
 	var mistakes []Mistake
-	prefixes := sortedKeys(known().Family)
+	prefixes := sortedKeys(families().Family)
 	for _, name := range env.Names() {
 		for _, prefix := range prefixes {
-			meant := known().Family[prefix].meant(prefix, name)
+			meant := families().Family[prefix].meant(prefix, name)
 			// With both set, the odd one is probably a script's own variable.
 			_, both := env[meant]
 			if meant != "" && !both && !IsChecked(name) {

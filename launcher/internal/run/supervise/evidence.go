@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/cluster/observe"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/judge"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
@@ -15,8 +16,12 @@ import (
 
 // judge brings the evidence up to date, and has it judged.
 func (a *attempt) judge() judge.Finding {
-	// What a job prints while it is being ended says nothing of why it hung.
-	if !a.entry().Ended {
+	switch {
+	case a.entry().Ended:
+		// What a job prints while it is being ended says nothing of why it hung.
+	case a.facts.Stage == evidence.Exited && a.facts.Exit.Status == 0:
+		a.facts.Log = a.log.KnownMessages()
+	default:
 		a.facts.Log = a.log.Facts()
 	}
 	known := a.job.Facts
