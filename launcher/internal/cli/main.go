@@ -74,8 +74,10 @@ func (in *invocation) dispatch(args []string) error {
 		agent.Subject()
 		return nil
 	}
-	go readTablesAhead(environment())
 	app := in.app()
+	if mayLaunch(app, rest) {
+		go readTablesAhead(environment())
+	}
 	own, command, err := split(app, rest)
 	if err != nil {
 		return err

@@ -56,6 +56,7 @@ func (in *invocation) run(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	loaded.signatures.Prepare()
 	pool := fanout.NewPool()
 	defer pool.Close()
 	prepared, err := loaded.prepare(in.command, env, pool)

@@ -63,6 +63,15 @@ func split(app *cli.App, args []string) (own, command []string, err error) {
 	return append(words, flags...), command, err
 }
 
+// mayLaunch is false if the first argument shows that no command of the user's follows.
+func mayLaunch(app *cli.App, args []string) bool {
+	if len(args) == 0 {
+		return false
+	}
+	named := app.Command(args[0])
+	return named == nil || named.Category == wrapsCommand
+}
+
 func asksForInformation(flag string) bool {
 	return flag == "--help" || flag == "-h" || flag == "--version"
 }

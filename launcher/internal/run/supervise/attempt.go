@@ -86,8 +86,6 @@ func (r *run) start(turn prepare.Turn) (*attempt, error) {
 		return nil, err
 	}
 	a.policy = policy.NewWatch(started, watch)
-	// Any earlier, this would compete with the launch.
-	r.Signatures.Prepare()
 	r.record.Attempts = append(r.record.Attempts, record.Attempt{
 		Number: turn.Number, Started: started, Profiles: a.launch.Plan.Profiles, Env: a.launch.Plan.Env,
 		Unset: a.launch.Plan.Unset, Fallback: turn.Fallback, Excluded: turn.Exclude,
