@@ -97,10 +97,12 @@ var watchForCrash = sync.OnceValue(func() error {
 	}
 	// At this level the report is always longer than shownWrites.
 	debug.SetTraceback("system")
+	// The lock keeps the main thread, which a signal from outside may crash, out of that role.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	go awaitCrash(uintptr(ends[0]))
-	// Sleeping in the kernel keeps the main thread, which a signal from outside may crash, out of that role.
 	for !isAwaiting() {
-		_ = unix.Nanosleep(&unix.Timespec{Nsec: 20e3}, nil)
+		runtime.Gosched()
 	}
 	return debug.SetCrashOutput(report, debug.CrashOptions{})
 })
