@@ -112,3 +112,13 @@ func (j *Job) collectAgain(ctx context.Context, nodes []cluster.Node, names []st
 	}
 	return answers
 }
+
+// pause reports false if the context has ended first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -83,15 +83,6 @@ func firstRunning(processes []stack.Process) int {
 	return slices.Min(running)
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // addSourceLines gives each group the lines that are found for its first rank.
 func (j *Job) addSourceLines(ctx context.Context, sample Sample) {
 	groups := slices.DeleteFunc(stack.Merge(sample.Processes), func(g stack.Group) bool {

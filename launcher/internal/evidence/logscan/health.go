@@ -152,6 +152,9 @@ func (s *stream) lookForProgress() {
 			wordings[shape] = map[string]bool{}
 		}
 		wordings[shape][body] = true
-		s.log.progress = s.log.progress || len(wordings[shape]) >= evidence.ProgressLines
+		if len(wordings[shape]) >= evidence.ProgressLines {
+			s.log.progress = true
+			return
+		}
 	}
 }
