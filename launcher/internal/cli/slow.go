@@ -73,7 +73,7 @@ func (in *invocation) slow(c *cli.Context) error {
 	case found.Place.Waiting:
 		return fmt.Errorf("the job waits for %s to start it; try again later", found.Place.Scheduler.Name())
 	case len(found.Processes) == 0 && ctx.Err() == nil:
-		lines := slices.Concat([]string{"no process of the job was found; try again once it has started"}, report.UnreachableNodes(found.Unreachable))
+		lines := slices.Concat([]string{"no process of the job was found; try again once it has started"}, report.UnreachableNodes(report.Silences(found.Unreachable)))
 		return errors.New(strings.Join(lines, "\n"))
 	}
 	endProgress := showProgress("sampling "+text.Count(len(found.Processes), "rank"), length)

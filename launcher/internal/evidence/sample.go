@@ -18,9 +18,9 @@ type Sample struct {
 	// Unnumbered is set where no launcher gave the processes ranks, so that they are numbered as they were found.
 	Unnumbered bool `json:"unnumbered,omitempty"`
 
-	// Unreachable maps each node that did not answer to the reason. Down are those of them that are dead.
-	Unreachable map[string]string `json:"unreachable,omitempty"`
-	Down        []string          `json:"down,omitempty"`
+	// Unreachable holds the nodes that did not answer. Down are those of them that are dead.
+	Unreachable map[string]Silence `json:"unreachable,omitempty"`
+	Down        []string           `json:"down,omitempty"`
 	// SchedulerError says why the scheduler could not list the job's nodes.
 	SchedulerError string `json:"scheduler_error,omitempty"`
 
@@ -34,11 +34,6 @@ type Sample struct {
 
 	// Notes say what limited the sampling, each with its fix.
 	Notes []string `json:"notes,omitempty"`
-}
-
-// Snapshot returns the ranks' stacks in the form in which they are saved for people.
-func (s Sample) Snapshot() stack.Snapshot {
-	return stack.Snapshot{Processes: s.Processes, Unreachable: s.Unreachable, Notes: s.Notes, Unnumbered: s.Unnumbered}
 }
 
 // Dump is a sample with merged stacks, and with what the collectors saw at the time.
@@ -60,7 +55,7 @@ func NewDump(stacks Sample, later ...Sample) *Dump {
 	dump := &Dump{Sample: stacks, Groups: stack.Merge(stacks.Processes)}
 	type measured struct {
 		activity  int
-		blindSpot string
+		blindSpot *stack.BlindSpot
 		mayGoOn   bool
 	}
 	moved := make(map[Process]measured, len(stacks.Processes))

@@ -128,9 +128,9 @@ func TestAMissingRankIsGoneOnlyOnEvidence(t *testing.T) {
 			roster.Account(&evidence.Sample{}, evidence.Search{})
 		}
 		sample := madeup.Sample("Recv - Recv")
-		sample.Down, sample.Unreachable = c.down, map[string]string{}
+		sample.Down, sample.Unreachable = c.down, map[string]evidence.Silence{}
 		for _, host := range c.silent {
-			sample.Unreachable[host] = "no answer"
+			sample.Unreachable[host] = evidence.Silence{Error: "no answer"}
 		}
 		c.search.Answered = map[string]bool{"n1": !c.unasked && c.silent == nil}
 		roster.Account(&sample, c.search)

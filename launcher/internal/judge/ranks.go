@@ -50,7 +50,7 @@ func sortRanks(processes []stack.Process) Ranks {
 		Unmeasured: activities[unmeasured],
 
 		OnDevice:  those(func(p stack.Process) bool { return placeOf(p) == waiting && p.Position.Wait == stack.Device }),
-		Unwatched: those(func(p stack.Process) bool { return p.BlindSpot != "" }),
+		Unwatched: those(func(p stack.Process) bool { return p.BlindSpot != nil }),
 		MayGoOn:   those(func(p stack.Process) bool { return p.MayGoOn }),
 		Finishing: finishing(processes),
 	}

@@ -23,8 +23,8 @@ func sampleLine(sample evidence.Sample, status judge.Status) string {
 		if p.State == stack.Stopped || p.State == stack.Uninterruptible {
 			did += " (state " + string(p.State) + ")"
 		}
-		if p.BlindSpot != "" {
-			did += " (not watched: " + p.BlindSpot + ")"
+		if p.BlindSpot != nil {
+			did += " (not watched: " + phrase.BlindSpot(p.BlindSpot) + ")"
 		}
 		alike[did] = append(alike[did], p.Rank)
 	}

@@ -92,7 +92,7 @@ func limitLines(f judge.Finding) []string {
 		lines = append(lines, "the scheduler did not list the job's nodes: "+dump.SchedulerError)
 	}
 	for _, host := range firstFew(slices.Sorted(maps.Keys(dump.Unreachable))) {
-		lines = append(lines, host+": "+dump.Unreachable[host])
+		lines = append(lines, host+": "+phrase.Silence(dump.Unreachable[host]))
 	}
 	if dump.Unnumbered && len(dump.Processes) > 1 {
 		lines = append(lines, "nothing gives these processes ranks, so they are numbered in the order found")
@@ -123,7 +123,7 @@ func whyUnproven(f judge.Finding) string {
 	case !f.Ranks.OnDevice.Empty():
 		return "a wait for the GPU may be a long kernel, and no record of NCCL or PyTorch shows otherwise"
 	case !f.Ranks.Unwatched.Empty():
-		return processOf(f, f.Ranks.Unwatched.First()).BlindSpot + " could not be watched on " + f.Ranks.Unwatched.Named()
+		return phrase.BlindSpot(processOf(f, f.Ranks.Unwatched.First()).BlindSpot) + " could not be watched on " + f.Ranks.Unwatched.Named()
 	case f.Dump.WorldSize == 0:
 		return "the size of the job is not known, so other ranks may be at work"
 	}

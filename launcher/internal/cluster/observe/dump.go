@@ -67,7 +67,7 @@ func (j *Job) DumpAnd(ctx context.Context, meanwhile func()) Dump {
 // blocking call may be going round a loop, of which two samples show too little, and traffic may have gaps.
 func needsAnotherLook(rank stack.Process) bool {
 	return rank.Position == nil || rank.Position.Wait != stack.Blocked || rank.Movement != stack.Still ||
-		rank.BlindSpot != "" || rank.MayBeBetweenBursts
+		rank.BlindSpot != nil || rank.MayBeBetweenBursts
 }
 
 func firstRunning(processes []stack.Process) int {

@@ -35,7 +35,7 @@ type Job struct {
 	location
 	// These are as the latest sample found them.
 	worldSize   int
-	unreachable map[string]string
+	unreachable map[string]evidence.Silence
 	down        []string
 	// firstRank is the lowest that the latest dump found, and that was not stopped.
 	firstRank int

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/node/reach"
 )
 
@@ -37,9 +38,9 @@ type signs struct {
 }
 
 // lifeOf decides on one node. blamed is set if its route said that the node did not answer.
-func (s signs) lifeOf(name string, blamed bool) (Life, string) {
+func (s signs) lifeOf(name string, blamed bool) (Life, evidence.LifeSign) {
 	ping, pinged := s.pings[name]
-	reason, givenUp := s.down[name]
+	_, givenUp := s.down[name]
 	peers := s.peersOf(name)
 	unanswered := func(peer reach.Peer) bool {
 		ping, pinged := s.pings[peer.Address.String()]
@@ -54,19 +55,19 @@ func (s signs) lifeOf(name string, blamed bool) (Life, string) {
 
 	switch {
 	case ping.Answered && len(peers) > 0:
-		return Alive, "answers on the network, and the job's connections to it are open"
+		return Alive, evidence.ConnectionsOpen
 	case slices.ContainsFunc(vital, func(peer reach.Peer) bool { return peer.OfRank }) && !slices.ContainsFunc(vital, unanswered):
-		return Alive, "still answers on the network that the ranks use"
+		return Alive, evidence.AnswersRanks
 	case givenUp:
-		return Dead, "is down, says the scheduler: " + reason
+		return Dead, evidence.SchedulerGaveUp
 	case ping.Answered && blamed && s.needsConnection:
-		return Dead, "has closed all of the job's connections, and its daemon is gone"
+		return Dead, evidence.ConnectionsClosed
 	case ping.Answered:
-		return Unsure, "answers on the network"
+		return Unsure, evidence.AnswersPings
 	case !pinged || !silenceCounts:
 		return Unsure, ""
 	case len(ping.Addresses) > 0 || blamed && slices.ContainsFunc(peers, unanswered):
-		return Dead, "does not answer on the network"
+		return Dead, evidence.AnswersNothing
 	}
 	return Unsure, ""
 }

@@ -91,10 +91,7 @@ func (j *Job) sample(ctx context.Context, request agent.Request) Sample {
 	}
 	sample, search := join(replies, int(j.launch.Scale.Ranks))
 	for _, node := range j.silentNodes(ctx, place, all, failures) {
-		sample.Unreachable[node.Name] = node.Reason
-		if node.Detail != "" {
-			sample.Unreachable[node.Name] += "; it " + node.Detail
-		}
+		sample.Unreachable[node.Name] = node.Silence
 		if node.Life == Dead {
 			sample.Down = append(sample.Down, node.Name)
 		}
@@ -159,7 +156,7 @@ func join(replies map[string]agent.Reply, launched int) (evidence.Sample, eviden
 	}
 	sample := evidence.Sample{
 		Time: time.Now(), Processes: make(evidence.Processes, 0, count),
-		Unnumbered: numbering == ranks.NotNumbered, Unreachable: map[string]string{},
+		Unnumbered: numbering == ranks.NotNumbered, Unreachable: map[string]evidence.Silence{},
 	}
 	search := evidence.Search{Answered: map[string]bool{}}
 	// The launch line counts the launcher's tasks, and not the workers that they start.

@@ -38,7 +38,7 @@ func TestADumpEndsEarlyOnlyIfNothingMoreCanShow(t *testing.T) {
 		"unread":          {Movement: stack.Still},
 		"outside a call":  {Position: &stack.Position{}, Movement: stack.Still},
 		"polling":         {Position: blocked, Movement: stack.Polled},
-		"with blind spot": {Position: blocked, Movement: stack.Still, BlindSpot: "traffic on kgni0"},
+		"with blind spot": {Position: blocked, Movement: stack.Still, BlindSpot: &stack.BlindSpot{Kind: stack.UnseenTraffic}},
 		"between bursts":  {Position: blocked, Movement: stack.Still, MayBeBetweenBursts: true},
 	} {
 		if !needsAnotherLook(rank) {

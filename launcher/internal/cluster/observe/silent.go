@@ -9,17 +9,16 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/cluster"
 	"rankwatch.example/rankwatch/launcher/internal/cluster/fanout"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/node/agent"
 	"rankwatch.example/rankwatch/launcher/internal/node/reach"
 )
 
 // SilentNode is a node whose agent gave no answer.
 type SilentNode struct {
-	// Reason is what went wrong on the way to the agent.
-	Name, Reason string
-	Life         Life
-	// Detail is what shows the node to be dead or alive. It follows the node's name.
-	Detail string
+	Name string
+	Life Life
+	evidence.Silence
 }
 
 const (
@@ -51,14 +50,18 @@ func (j *Job) silentNodes(ctx context.Context, place Place, replies map[string]a
 		facts := j.gatherSigns(ctx, place, doubtful, replies)
 		j.examined = examination{at: time.Now(), nodes: map[string]SilentNode{}}
 		for _, node := range doubtful {
-			life, detail := facts.lifeOf(node.Name, failures[node.Name].Down)
-			j.examined.nodes[node.Name] = SilentNode{Name: node.Name, Life: life, Detail: detail}
+			life, sign := facts.lifeOf(node.Name, failures[node.Name].Down)
+			found := SilentNode{Name: node.Name, Life: life, Silence: evidence.Silence{Sign: sign}}
+			if sign == evidence.SchedulerGaveUp {
+				found.SchedulersReason = facts.down[node.Name]
+			}
+			j.examined.nodes[node.Name] = found
 		}
 	}
 	silent := make([]SilentNode, len(names))
 	for i, name := range names {
 		silent[i] = j.examined.nodes[name]
-		silent[i].Name, silent[i].Reason = name, failures[name].Reason
+		silent[i].Name, silent[i].Error = name, failures[name].Reason
 	}
 	return silent
 }

@@ -95,13 +95,12 @@ type Process struct {
 	OnlyTraffic bool `json:"only_traffic,omitempty"`
 	// MayBeBetweenBursts is set if it has had traffic lately, or uses an adapter, whose counters do not say when.
 	MayBeBetweenBursts bool `json:"may_be_between_bursts,omitempty"`
-	// BlindSpot names a way for the rank to move that could not be watched, such as "traffic on kgni0".
-	// Only a Still rank has one, and is then never proven to stand still.
-	BlindSpot string `json:"blind_spot,omitempty"`
-	// MayGoOn is set if the blind spot is another program, or a thread of its own, which needs no rank to set it going.
-	MayGoOn  bool     `json:"may_go_on,omitempty"`
-	Problem  string   `json:"problem,omitempty"`
-	Children []string `json:"children,omitempty"` // their names
+	// MayGoOn is set if its blind spot is another program, or a thread of its own, which needs no rank to set it going.
+	MayGoOn bool `json:"may_go_on,omitempty"`
+	// Only a Still rank has a BlindSpot, and is then never proven to stand still.
+	BlindSpot *BlindSpot `json:"blind_spot,omitempty"`
+	Problem   string     `json:"problem,omitempty"`
+	Children  []string   `json:"children,omitempty"` // their names
 }
 
 // StartsUp reports whether the rank is in a call in which the ranks first find each other.

@@ -2,7 +2,6 @@ package probe
 
 import (
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -16,11 +15,9 @@ var fileCalls = []int{
 	unix.SYS_PREAD64, unix.SYS_PWRITE64, unix.SYS_PREADV, unix.SYS_PWRITEV,
 }
 
-const anotherThreadsWait = "what another of its threads waits for"
-
-// wayOut names what could end a still rank's call without any other rank going on first, or returns "".
+// wayOut returns what could end a still rank's call without any other rank going on first, or nil.
 // It keeps notes, and so must see every sample.
-func (r *rank) wayOut(this *sampling, v *view, position *stack.Position, movement stack.Movement) string {
+func (r *rank) wayOut(this *sampling, v *view, position *stack.Position, movement stack.Movement) *stack.BlindSpot {
 	call := position.Call
 	inMPI := stack.MPICall(call) != ""
 	r.metProgram = r.metProgram || inMPI && stack.IsExternal(call)
@@ -29,41 +26,41 @@ func (r *rank) wayOut(this *sampling, v *view, position *stack.Position, movemen
 	}
 	switch {
 	case movement != stack.Still || position.Wait != stack.Blocked && position.Wait != stack.Polling:
-		return ""
+		return nil
 	case stack.IsRetrying(call):
-		return "when " + call + " next tries to connect"
+		return &stack.BlindSpot{Kind: stack.UnseenRetry, Call: call}
 	// Until start-up is over, no thread can make another call, and a rank that is missing is one of the job's.
 	case stack.IsInitial(call):
-		return ""
+		return nil
 	case stack.IsExternal(call):
-		return "the program that " + call + " waits for"
+		return &stack.BlindSpot{Kind: stack.UnseenProgram, Call: call}
 	case stack.IsStoreCall(call) && !this.border.servesStore(v):
-		return "the program that serves its store"
+		return &stack.BlindSpot{Kind: stack.UnseenStore}
 	case inMPI && (r.metProgram || this.border.reachesMPIProgram(v)):
-		return "the other MPI program that it is connected to"
+		return &stack.BlindSpot{Kind: stack.UnseenMPIProgram}
 	case r.workers.mayMakeCall(v, this.sockets, inMPI):
-		return anotherThreadsWait
+		return &stack.BlindSpot{Kind: stack.UnseenThreadWait}
 	}
-	return ""
+	return nil
 }
 
-// blindSpot names any other way in which a rank that shows no movement may still be getting on, or returns "".
-func (v *view) blindSpot(table proc.Table, position *stack.Position) string {
+// blindSpot returns any other way in which a rank that shows no movement may still be getting on, or nil.
+func (v *view) blindSpot(table proc.Table, position *stack.Position) *stack.BlindSpot {
 	acting := v.acting()
 	inCall := position != nil && (position.Wait == stack.Blocked || position.Wait == stack.Polling)
 	switch {
 	case len(v.unseenNetworks) > 0:
-		return "traffic on " + strings.Join(v.unseenNetworks, " and ")
+		return &stack.BlindSpot{Kind: stack.UnseenTraffic, Networks: v.unseenNetworks}
 	case v.awaitsOutsider(table):
-		return "the program or person at the other end of its pipe or terminal"
+		return &stack.BlindSpot{Kind: stack.UnseenPipeEnd}
 	case inCall && acting.awaitsFile():
-		return "the file system that " + position.Call + " waits for"
+		return &stack.BlindSpot{Kind: stack.UnseenFileSystem, Call: position.Call}
 	case inCall && slices.ContainsFunc(v.threads, (*thread).awaitsDevice):
-		return "the work on its GPU"
+		return &stack.BlindSpot{Kind: stack.UnseenGPUWork}
 	case inCall && acting != v.threads[0] && !v.runsPython && slices.ContainsFunc(v.threads[1:], (*thread).waitsInOwnCode):
-		return anotherThreadsWait
+		return &stack.BlindSpot{Kind: stack.UnseenThreadWait}
 	}
-	return ""
+	return nil
 }
 
 func (t *thread) awaitsFile() bool {

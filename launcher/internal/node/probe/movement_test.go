@@ -10,6 +10,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 	"rankwatch.example/rankwatch/launcher/internal/testkit/testlab"
 )
 
@@ -35,7 +36,7 @@ func (e expectation) fits(p stack.Process) bool {
 	if p.Position == nil || !slices.Contains(e.waits, p.Position.Wait) || !slices.Contains(e.movements, p.Movement) {
 		return false
 	}
-	return strings.Contains(p.Position.Call, e.call) && strings.Contains(p.BlindSpot, e.blindSpot) && (p.BlindSpot == "") == (e.blindSpot == "")
+	return strings.Contains(p.Position.Call, e.call) && strings.Contains(phrase.BlindSpot(p.BlindSpot), e.blindSpot) && (p.BlindSpot == nil) == (e.blindSpot == "")
 }
 
 // settle samples until the ranks fit their expectations for some rounds in a row, with breakpoints and without.

@@ -18,6 +18,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/base/shield"
 	"rankwatch.example/rankwatch/launcher/internal/model/settings"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 	"rankwatch.example/rankwatch/launcher/internal/testkit/testlab"
 )
 
@@ -93,7 +94,7 @@ func TestAWaitOnAPipeHasABlindSpotUnlessTheRankHoldsTheOtherEnd(t *testing.T) {
 			rank, sampler := ranksOf(t, shell, 1)[0], newSampler(t)
 			testlab.Await(t, "the rank to stand still", func() bool {
 				got, _ := sampleOne(sampler, rank, Options{})
-				return got.Movement == stack.Still && strings.Contains(got.BlindSpot, "pipe") == c.blind
+				return got.Movement == stack.Still && strings.Contains(phrase.BlindSpot(got.BlindSpot), "pipe") == c.blind
 			})
 		})
 	}

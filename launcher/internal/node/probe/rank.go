@@ -91,7 +91,7 @@ func (r *rank) read(ctx context.Context, this *sampling) reading {
 	result.MayBeBetweenBursts = len(fingerprint.Adapters) > 0 || this.sockets.carriedLately(fingerprint.Sockets)
 	if result.Position != nil {
 		result.BlindSpot = r.wayOut(this, view, result.Position, result.Movement)
-		result.MayGoOn = result.BlindSpot != ""
+		result.MayGoOn = result.BlindSpot != nil
 	}
 	if result.Movement == stack.Still && !result.MayGoOn {
 		result.BlindSpot = view.blindSpot(this.table, result.Position)

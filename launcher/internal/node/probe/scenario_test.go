@@ -15,6 +15,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
+	"rankwatch.example/rankwatch/launcher/internal/report/phrase"
 	"rankwatch.example/rankwatch/launcher/internal/testkit/testlab"
 )
 
@@ -166,7 +167,7 @@ func (tr trial) judge(t *testing.T, s scenario, ranks []proc.Process) {
 func describe(processes []stack.Process) string {
 	var lines []string
 	for rank, p := range processes {
-		lines = append(lines, fmt.Sprintf("rank %d: %s, state %s, at %v %s%s", rank, p.Movement, p.State, p.Position, p.Problem, p.BlindSpot))
+		lines = append(lines, fmt.Sprintf("rank %d: %s, state %s, at %v %s%s", rank, p.Movement, p.State, p.Position, p.Problem, phrase.BlindSpot(p.BlindSpot)))
 	}
 	return strings.Join(lines, "\n")
 }

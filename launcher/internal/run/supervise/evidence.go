@@ -62,7 +62,7 @@ func (a *attempt) dump(ctx context.Context, deciding bool) bool {
 		taken.Observations = a.observer.Collect(ctx, a.question(occasion))
 	}
 	a.facts.Dump, a.facts.Life.Woke, a.facts.Setup = taken, time.Time{}, a.setup(stacks.Survey, taken)
-	a.unsavedStacks = new(stacks.Snapshot())
+	a.unsavedStacks = new(report.Snapshot(stacks.Sample))
 	return true
 }
 

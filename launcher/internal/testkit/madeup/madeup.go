@@ -25,10 +25,10 @@ func Sample(words string) evidence.Sample {
 			p.Movement = stack.Movement(movement)
 		}
 		if blind {
-			p.BlindSpot = "traffic on kgni0"
+			p.BlindSpot = &stack.BlindSpot{Kind: stack.UnseenTraffic, Networks: []string{"kgni0"}}
 		}
 		if mayGoOn {
-			p.BlindSpot, p.MayGoOn = "what another of its threads waits for", true
+			p.BlindSpot, p.MayGoOn = &stack.BlindSpot{Kind: stack.UnseenThreadWait}, true
 		}
 		switch call {
 		case "-":

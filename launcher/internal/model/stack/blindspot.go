@@ -1,0 +1,24 @@
+package stack
+
+// BlindSpot is a way for a rank to move that could not be watched.
+type BlindSpot struct {
+	Kind     BlindSpotKind `json:"kind"`
+	Call     string        `json:"call,omitempty"`
+	Networks []string      `json:"networks,omitempty"`
+}
+
+// BlindSpotKind says what could not be watched.
+type BlindSpotKind string
+
+// The blind spots.
+const (
+	UnseenTraffic    BlindSpotKind = "traffic" // on Networks
+	UnseenGPUWork    BlindSpotKind = "gpu-work"
+	UnseenFileSystem BlindSpotKind = "file-system"       // that Call waits for
+	UnseenPipeEnd    BlindSpotKind = "pipe-end"          // or the person at a terminal
+	UnseenThreadWait BlindSpotKind = "thread-wait"       // of another of its threads
+	UnseenRetry      BlindSpotKind = "retry"             // of Call, to connect
+	UnseenProgram    BlindSpotKind = "program"           // that Call waits for
+	UnseenStore      BlindSpotKind = "store"             // which another program serves
+	UnseenMPIProgram BlindSpotKind = "other-mpi-program" // that it is connected to
+)
