@@ -71,7 +71,7 @@ func Examine(ctx context.Context, env job.Env) []Result {
 			Fix: "for compute nodes, run " + place.Scheduler.Help().Allocate + " rankwatch doctor",
 		}})
 	}
-	request := agent.Request{Checkup: true, Survey: true, Tools: observe.Tools()}
+	request := agent.Request{Checkup: true, Survey: &agent.Survey{}, Tools: observe.Tools()}
 	replies, failures := pool.Ask(ctx, place.Nodes, request, answerTimeout)
 	hidden := slices.DeleteFunc(slices.Clone(place.Nodes), func(node cluster.Node) bool {
 		return !slices.ContainsFunc(replies[node.Name].Checks, agent.Check.GPUsAreHidden)

@@ -38,7 +38,7 @@ func (j *Job) Dump(ctx context.Context) Dump { return j.DumpAnd(ctx, func() {}) 
 // DumpAnd calls meanwhile, if there are any ranks, in the pause that a dump makes after their stacks.
 func (j *Job) DumpAnd(ctx context.Context, meanwhile func()) Dump {
 	request := j.sampling()
-	request.Full, request.Survey = true, true
+	request.Sample.Full, request.Survey = true, j.surveying()
 	dump := Dump{Stacks: j.sample(ctx, request)}
 	j.firstRank = firstRunning(dump.Stacks.Processes)
 	if len(dump.Stacks.Processes) == 0 {
@@ -49,11 +49,12 @@ func (j *Job) DumpAnd(ctx context.Context, meanwhile func()) Dump {
 		j.addSourceLines(ctx, dump.Stacks)
 	}
 	meanwhile()
-	followUp := j.sampling()
-	for _, followUp.Pause = range followUpPauses {
+	for _, length := range followUpPauses {
 		if ctx.Err() != nil {
 			break
 		}
+		followUp := j.sampling()
+		followUp.Sample.Pause = length
 		sample := j.sample(ctx, followUp)
 		dump.FollowUps = append(dump.FollowUps, sample)
 		if !slices.ContainsFunc(sample.Processes, needsAnotherLook) {

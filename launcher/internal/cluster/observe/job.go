@@ -68,12 +68,7 @@ func (j *Job) takeDeaths() (died nodeset.Set) {
 	return died
 }
 
-func (j *Job) request() agent.Request {
-	return agent.Request{
-		Target: j.target, Dumper: j.options.Dumper, Tools: Tools(),
-		Expected: j.options.Expected, Hooked: j.options.Hooked,
-	}
-}
+func (j *Job) request() agent.Request { return agent.Request{Target: j.target, Tools: Tools()} }
 
 // Tools returns the folders in which agents look for dumpers; ssh does not pass PATH on.
 func Tools() []string { return filepath.SplitList(os.Getenv("PATH")) }

@@ -142,6 +142,6 @@ func (p Place) Network(ctx context.Context, pool *fanout.Pool) job.Network {
 	if slices.ContainsFunc(p.Nodes, cluster.Node.Local) {
 		return network.Read("/sys")
 	}
-	replies, _ := pool.Ask(ctx, p.Nodes[:1], agent.Request{Survey: true}, Grace)
+	replies, _ := pool.Ask(ctx, p.Nodes[:1], agent.Request{Survey: &agent.Survey{}}, Grace)
 	return replies[p.Nodes[0].Name].Network
 }

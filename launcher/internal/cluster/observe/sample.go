@@ -60,15 +60,16 @@ func (j *Job) sampleOnly(ctx context.Context, node cluster.Node) evidence.Sample
 
 func (j *Job) sampling() agent.Request {
 	request := j.request()
-	request.Sample = true
+	request.Sample = &agent.Sampling{Dumper: j.options.Dumper}
 	return request
 }
 
 func timeoutOf(request agent.Request) time.Duration {
 	switch {
-	case request.Sample && request.Dumper == settings.GDB:
+	case request.Sample == nil:
+	case request.Sample.Dumper == settings.GDB:
 		return gdbTimeout
-	case request.Full:
+	case request.Sample.Full:
 		return dumpTimeout
 	}
 	return sampleTimeout
@@ -106,7 +107,7 @@ func (j *Job) sample(ctx context.Context, request agent.Request) Sample {
 	j.worldSize, j.unreachable, j.down = sample.WorldSize, sample.Unreachable, sample.Down
 
 	whole := Sample{Sample: sample, Place: place, LauncherRestarts: len(failures) == 0 && launcherRestarts(replies)}
-	if request.Survey {
+	if request.Survey != nil {
 		whole.Survey = newSurvey(sample, replies)
 	}
 	return whole

@@ -27,8 +27,12 @@ type Survey struct {
 // Survey touches no rank.
 func (j *Job) Survey(ctx context.Context) Survey {
 	request := j.request()
-	request.Survey = true
+	request.Survey = j.surveying()
 	return j.sample(ctx, request).Survey
+}
+
+func (j *Job) surveying() *agent.Survey {
+	return &agent.Survey{Expected: j.options.Expected, Hooked: j.options.Hooked}
 }
 
 func newSurvey(sample evidence.Sample, replies map[string]agent.Reply) Survey {

@@ -76,7 +76,7 @@ func (p Place) cancelOwned(ctx context.Context) {
 // SIGTERM first: a rank that answers it with status 0 would have the launcher report a success.
 func (j *Job) EndRanks(ctx context.Context) {
 	request := j.request()
-	request.Signal, request.RanksOnly = syscall.SIGKILL, true
+	request.Signal = &agent.Signal{Number: syscall.SIGKILL, RanksOnly: true}
 	j.pool.Ask(ctx, j.Locate(ctx).Nodes, request, Grace)
 }
 
@@ -197,7 +197,7 @@ func (j *Job) stepsEnd(ctx context.Context, place Place, patient bool) bool {
 // not answer. This machine needs no agent, so that it is never among the latter.
 func (j *Job) signal(ctx context.Context, nodes []cluster.Node, signal syscall.Signal, ranksOnly bool) (occupied []cluster.Node, silent []string) {
 	request := j.request()
-	request.Signal, request.RanksOnly = signal, ranksOnly
+	request.Signal = &agent.Signal{Number: signal, RanksOnly: ranksOnly}
 	replies := map[string]agent.Reply{}
 	if remote := slices.DeleteFunc(slices.Clone(nodes), cluster.Node.Local); len(remote) > 0 {
 		replies, _ = j.pool.Ask(ctx, remote, request, Grace)

@@ -37,13 +37,13 @@ func (a *Agent) Answer(ctx context.Context, request Request) Reply {
 		Identity: node.Identity, Members: len(found.Members), Numbering: found.Numbering, MayHideRanks: found.MayHideRanks,
 		Worlds: found.Worlds, RestartsLeft: found.RestartsLeft(),
 	}
-	if request.Signal != 0 {
-		signal(found, request)
+	if request.Signal != nil {
+		request.Signal.send(found)
 	}
 	if request.Reach != nil {
 		reply.Reach = reach.Check(ctx, *request.Reach, found)
 	}
-	if request.Sample {
+	if request.Sample != nil {
 		reply.Processes, reply.Notes = a.sample(ctx, node, found, request)
 		if len(reply.Processes) == 0 || slices.ContainsFunc(reply.Processes, stack.Process.StartsUp) {
 			reply.Steps = ranks.Steps(proc.All(), proc.Args)
@@ -55,7 +55,7 @@ func (a *Agent) Answer(ctx context.Context, request Request) Reply {
 	for _, rank := range found.Ranks {
 		reply.LocalSize = max(reply.LocalSize, rank.LocalSize)
 	}
-	if request.Full {
+	if request.Sample != nil && request.Sample.Full {
 		a.dumped.Store(new([]stack.Process(slices.Clone(reply.Processes))))
 	}
 	if request.Collect != nil {
@@ -64,8 +64,8 @@ func (a *Agent) Answer(ctx context.Context, request Request) Reply {
 	if request.Timeline != nil {
 		reply.Timelines = timing.Record(ctx, found.Processes(), *request.Timeline)
 	}
-	if request.Survey {
-		survey(&reply, found.Ranks, request)
+	if request.Survey != nil {
+		survey(&reply, found.Ranks, *request.Survey)
 	}
 	if request.RemoveScratch != "" {
 		removeScratch(request.RemoveScratch)
@@ -96,13 +96,13 @@ func (a *Agent) Close() {
 	}
 }
 
-func signal(found ranks.Found, request Request) {
+func (s Signal) send(found ranks.Found) {
 	targets := found.Members
-	if request.RanksOnly {
+	if s.RanksOnly {
 		targets = found.WithDescendants()
 	}
 	for _, process := range targets {
-		_ = process.Signal(request.Signal)
+		_ = process.Signal(s.Number)
 		if process.State == stack.Stopped {
 			_ = process.Signal(syscall.SIGCONT)
 		}
@@ -120,7 +120,7 @@ func (a *Agent) sample(ctx context.Context, node ranks.Node, found ranks.Found, 
 		first = found.Ranks[0].PID
 	}
 	return a.sampler.Sample(ctx, found.Processes(), probe.Options{
-		Full: request.Full, Pause: request.Pause, Dumper: request.Dumper,
+		Full: request.Sample.Full, Pause: request.Sample.Pause, Dumper: request.Sample.Dumper,
 		PySpy: probe.FindTool("py-spy", request.Tools, first), GDB: probe.FindTool("gdb", request.Tools, first),
 		Members: found.Members, OtherPrograms: found.OtherPrograms(node),
 	})

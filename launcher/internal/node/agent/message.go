@@ -15,41 +15,50 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/node/reach"
 )
 
-// Request is one question. With no switch set it only finds the job's
-// processes, and touches none of them.
+// Request is one question. The agent always finds the job's processes, which touches none of them.
+// It then does each part that is set, in the order of the fields.
 type Request struct {
 	Target ranks.Target
-
-	// Sample asks where the ranks stand, and Full for all their threads too.
-	Sample, Full bool
-	// Pause is the least time between the node's previous sample and this one.
-	Pause  time.Duration
-	Dumper settings.Dumper
 	// Tools are folders in which to look for gdb and py-spy.
 	Tools []string
 
-	// Survey asks for the network, the loaded libraries, and whether the ranks
-	// have the Expected variables and, if Hooked, the PyTorch hook.
-	Survey   bool
+	Signal *Signal `json:",omitempty"`
+	// Reach asks what this node sees of nodes that do not answer.
+	Reach  *reach.Question `json:",omitempty"`
+	Sample *Sampling       `json:",omitempty"`
+	// Collect asks the collectors of an occasion.
+	Collect *collect.Question `json:",omitempty"`
+	// Timeline asks when the ranks wait, and takes as long as its slots.
+	Timeline *timeline.Schedule `json:",omitempty"`
+	Survey   *Survey            `json:",omitempty"`
+	// RemoveScratch removes the files whose paths start with it.
+	RemoveScratch string `json:",omitempty"`
+	// Lines asks for the source lines of frames, by the rank that they are from.
+	Lines map[int][]stack.Frame `json:",omitempty"`
+	// Checkup asks for the node's own health.
+	Checkup bool `json:",omitempty"`
+}
+
+// Signal goes to every process of the job, or with RanksOnly to its ranks and what they have started.
+type Signal struct {
+	Number    syscall.Signal
+	RanksOnly bool
+}
+
+// Sampling asks where the ranks stand.
+type Sampling struct {
+	// Full asks for all their threads too.
+	Full bool
+	// Pause is the least time between the node's previous sample and this one.
+	Pause  time.Duration
+	Dumper settings.Dumper
+}
+
+// Survey asks for the network and the loaded libraries, and whether the ranks have the Expected
+// variables and, if Hooked, the PyTorch hook.
+type Survey struct {
 	Expected job.Env
 	Hooked   bool
-
-	// Collect asks the collectors of an occasion.
-	Collect *collect.Question
-	// RemoveScratch then removes the files whose paths start with it.
-	RemoveScratch string
-
-	// Lines asks for the source lines of frames, by the rank that they are from.
-	Lines map[int][]stack.Frame
-	// Signal goes to every process of the job, or with RanksOnly to its ranks and what they have started.
-	Signal    syscall.Signal
-	RanksOnly bool
-	// Timeline asks when the ranks wait, and takes as long as its slots.
-	Timeline *timeline.Schedule
-	// Reach asks what this node sees of nodes that do not answer.
-	Reach *reach.Question
-	// Checkup asks for the node's own health.
-	Checkup bool
 }
 
 // Reply is one node's answer.

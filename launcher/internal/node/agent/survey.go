@@ -14,11 +14,11 @@ import (
 )
 
 // survey reads only /proc and /sys, and so is harmless to a healthy job.
-func survey(reply *Reply, found []ranks.Rank, request Request) {
+func survey(reply *Reply, found []ranks.Rank, asked Survey) {
 	reply.Network = network.Read("/sys")
 	missing, loaded, programs := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, rank := range found {
-		for name, value := range request.Expected {
+		for name, value := range asked.Expected {
 			// A launcher may add to a list such as LD_PRELOAD.
 			got, set := rank.Env[name]
 			if len(rank.Env) > 0 && (!set || got != value && !slices.Contains(strings.Split(got, ":"), value)) {
@@ -37,7 +37,7 @@ func survey(reply *Reply, found []ranks.Rank, request Request) {
 		reply.UsesVerbs = reply.UsesVerbs || slices.ContainsFunc(proc.OpenFiles(rank.PID), func(file string) bool {
 			return strings.HasPrefix(file, "/dev/infiniband/")
 		})
-		reply.HookMissed = reply.HookMissed || request.Hooked && loaded["libtorch_python.so"] && !torchhook.Ran(rank.PID)
+		reply.HookMissed = reply.HookMissed || asked.Hooked && loaded["libtorch_python.so"] && !torchhook.Ran(rank.PID)
 	}
 	reply.Missing, reply.Loaded = slices.Sorted(maps.Keys(missing)), slices.Sorted(maps.Keys(loaded))
 }
