@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"encoding/json"
+	"hash/maphash"
 
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 )
@@ -9,6 +10,30 @@ import (
 // Processes are ranks. In JSON each distinct position and stack is written once, and the ranks
 // share them again once they are read. Thousands of ranks usually stand in a few places.
 type Processes []stack.Process
+
+// sharePositions makes the ranks that stand in the very same place point to one position. Each node
+// sends its own, and their frames would be the larger part of a large job's dump.
+func (p Processes) sharePositions() {
+	seed := maphash.MakeSeed()
+	byHash, shared := map[uint64]*stack.Position{}, map[*stack.Position]*stack.Position{nil: nil}
+	for i := range p {
+		own := p[i].Position
+		if _, seen := shared[own]; !seen {
+			var hash maphash.Hash
+			hash.SetSeed(seed)
+			hash.WriteString(own.Call)
+			for _, frame := range own.Frames {
+				maphash.WriteComparable(&hash, frame)
+			}
+			first := byHash[hash.Sum64()]
+			if first == nil || !first.Same(own) {
+				first, byHash[hash.Sum64()] = own, own
+			}
+			shared[own] = first
+		}
+		p[i].Position = shared[own]
+	}
+}
 
 type packedProcesses struct {
 	Processes []stack.Process `json:"ranks"`

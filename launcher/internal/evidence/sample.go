@@ -52,6 +52,7 @@ var byActivity = []stack.Movement{stack.Still, stack.Unmeasured, stack.Polled, s
 // NewDump merges the stacks of a sample. Each rank gets the most that it moved in the later
 // samples, since what it did before its stack was taken may be long past.
 func NewDump(stacks Sample, later ...Sample) *Dump {
+	stacks.Processes.sharePositions()
 	dump := &Dump{Sample: stacks, Groups: stack.Merge(stacks.Processes)}
 	type measured struct {
 		activity  int

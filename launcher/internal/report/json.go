@@ -1,7 +1,7 @@
 package report
 
 import (
-	"bytes"
+	"bufio"
 	"encoding/json"
 	"io"
 	"reflect"
@@ -11,20 +11,15 @@ import (
 
 // JSON writes a document, indented. Empty lists and maps are [] and {}, never null.
 func JSON(w io.Writer, document any) error {
-	var compact, indented bytes.Buffer
-	encoder := json.NewEncoder(&compact)
+	out := bufio.NewWriter(w)
+	encoder := json.NewEncoder(&indenter{out: out})
 	encoder.SetEscapeHTML(false)
 	document = secret.Value(document)
 	fill(reflect.ValueOf(&document).Elem())
 	if err := encoder.Encode(document); err != nil {
 		return err
 	}
-	// The encoder's own indenting grows its buffer in small steps, which takes five times the memory.
-	if err := json.Indent(&indented, compact.Bytes(), "", "  "); err != nil {
-		return err
-	}
-	_, err := indented.WriteTo(w)
-	return err
+	return out.Flush()
 }
 
 // fill replaces the nil slices and maps in v with empty ones. It copies

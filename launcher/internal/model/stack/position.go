@@ -27,6 +27,11 @@ type Position struct {
 	Frames []Frame `json:"frames"`
 }
 
+// Same reports whether two positions are the same in every detail.
+func (p *Position) Same(other *Position) bool {
+	return p.Wait == other.Wait && p.Call == other.Call && slices.Equal(p.Frames, other.Frames)
+}
+
 // Locate reduces a stack to a position. It returns nil if there are no frames.
 func (s *Stack) Locate() *Position {
 	var position Position
