@@ -1,8 +1,11 @@
 package launcher
 
 import (
+	"go/ast"
+	"go/parser"
 	"go/scanner"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -90,6 +93,35 @@ func TestSlurmsNamesStayInItsPackageAndInTheReaderOfLaunchLines(t *testing.T) {
 			}
 		}
 		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A literal with a space in it is taken for words.
+func TestNoWordsAreWrittenIntoEvidence(t *testing.T) {
+	tree, positions := os.DirFS("internal"), token.NewFileSet()
+	err := fs.WalkDir(tree, ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") || within(name, []string{"testkit"}) {
+			return err
+		}
+		file, err := parser.ParseFile(positions, "internal/"+name, nil, 0)
+		if err != nil {
+			return err
+		}
+		for node := range ast.Preorder(file) {
+			value, isValue := node.(*ast.CompositeLit)
+			if !isValue || value.Type == nil || !strings.HasPrefix(strings.TrimPrefix(types.ExprString(value.Type), "[]"), "evidence.") {
+				continue
+			}
+			for part := range ast.Preorder(value) {
+				if literal, ok := part.(*ast.BasicLit); ok && literal.Kind == token.STRING && strings.Contains(literal.Value, " ") {
+					t.Errorf("%s: %s is worded; add a constant to the evidence, and its words to report/phrase", positions.Position(literal.Pos()), literal.Value)
+				}
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"encoding/json"
 	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
@@ -29,7 +30,7 @@ const (
 type Observation struct {
 	Source Source    `json:"source"`
 	Time   time.Time `json:"time,omitzero"`
-	Waits  []Wait    `json:"waits,omitempty"`
+	Waits  Waits     `json:"waits,omitempty"`
 	Faults []Fault   `json:"faults,omitempty"`
 	// Collectives are for a source that numbers each group's calls. The judge works the waits out from them.
 	Collectives []Collectives `json:"collectives,omitempty"`
@@ -65,6 +66,34 @@ type Wait struct {
 	Hopeless bool `json:"hopeless,omitempty"`
 	// BehindCommunication is set for a wait that can end only after a thread of the same rank has come back from communication.
 	BehindCommunication bool `json:"behind_communication,omitempty"`
+}
+
+// Waits share their equal targets again once they are read from JSON.
+type Waits []Wait
+
+// UnmarshalJSON reads each distinct target only once.
+func (w *Waits) UnmarshalJSON(data []byte) error {
+	var saved []struct {
+		Wait
+		Target json.RawMessage `json:"target"`
+	}
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return err
+	}
+	*w = make(Waits, len(saved))
+	targets := map[string]*Target{"": nil}
+	for i, each := range saved {
+		target, known := targets[string(each.Target)]
+		if !known {
+			if err := json.Unmarshal(each.Target, &target); err != nil {
+				return err
+			}
+			targets[string(each.Target)] = target
+		}
+		each.Wait.Target = target
+		(*w)[i] = each.Wait
+	}
+	return nil
 }
 
 // Collectives is how far the members of one group have got in its collective calls, which they all number alike from 1.
