@@ -1,5 +1,5 @@
 // Package judge turns evidence into a finding. It is pure, and it is the only code that decides
-// a class, a verdict, suspects or certainty. It words single facts; the report makes the sentences of them.
+// a class, a verdict, suspects or certainty. It has no words: the report makes the sentences.
 //
 // Judge takes these steps, each in a file of its own:
 //

@@ -15,14 +15,14 @@ type Proof string
 
 // The proofs. One sample can show the first three; the others take a dump or the job's output.
 const (
-	RankGone    Proof = "a rank is gone"
-	RankStopped Proof = "a rank is stopped"
-	AllWait     Proof = "every rank waits in communication, and nothing moves on any channel"
-	HangMessage Proof = "a library has said that it waited too long"
-	NoRelease   Proof = "a rank waits for a lock that nothing can release"
-	Broken      Proof = "a link, a device or a peer does not work"
-	CallsDiffer Proof = "the ranks' calls do not match"
-	AllHeld     Proof = "every rank waits for another"
+	RankGone    Proof = "rank-gone"
+	RankStopped Proof = "rank-stopped"
+	AllWait     Proof = "all-wait"
+	HangMessage Proof = "hang-message"
+	NoRelease   Proof = "no-release"
+	Broken      Proof = "broken"
+	CallsDiffer Proof = "calls-differ"
+	AllHeld     Proof = "all-held"
 )
 
 // prove raises a likely hang to a proven one where the dump or the output rules out that it goes on.

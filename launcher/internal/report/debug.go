@@ -48,13 +48,24 @@ func sampleLine(sample evidence.Sample, status judge.Status) string {
 	return "sample: " + strings.Join(parts, "; ")
 }
 
+var proofs = map[judge.Proof]string{
+	judge.RankGone:    "a rank is gone",
+	judge.RankStopped: "a rank is stopped",
+	judge.AllWait:     "every rank waits in communication, and nothing moves on any channel",
+	judge.HangMessage: "a library has said that it waited too long",
+	judge.NoRelease:   "a rank waits for a lock that nothing can release",
+	judge.Broken:      "a link, a device or a peer does not work",
+	judge.CallsDiffer: "the ranks' calls do not match",
+	judge.AllHeld:     "every rank waits for another",
+}
+
 func statusWords(status judge.Status) string {
 	words := string(status.Verdict)
 	if status.Certainty != "" {
 		words += ", " + string(status.Certainty)
 	}
 	if status.Proof != "" {
-		words += " (" + string(status.Proof) + ")"
+		words += " (" + cmp.Or(proofs[status.Proof], string(status.Proof)) + ")"
 	}
 	return words
 }

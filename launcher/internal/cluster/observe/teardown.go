@@ -195,9 +195,12 @@ func (j *Job) stepsEnd(ctx context.Context, place Place, patient bool) bool {
 
 // signal returns the nodes on which the job had processes, and those that did
 // not answer. This machine needs no agent, so that it is never among the latter.
+// A signal of 0 only looks.
 func (j *Job) signal(ctx context.Context, nodes []cluster.Node, signal syscall.Signal, ranksOnly bool) (occupied []cluster.Node, silent []string) {
 	request := j.request()
-	request.Signal = &agent.Signal{Number: signal, RanksOnly: ranksOnly}
+	if signal != 0 {
+		request.Signal = &agent.Signal{Number: signal, RanksOnly: ranksOnly}
+	}
 	replies := map[string]agent.Reply{}
 	if remote := slices.DeleteFunc(slices.Clone(nodes), cluster.Node.Local); len(remote) > 0 {
 		replies, _ = j.pool.Ask(ctx, remote, request, Grace)

@@ -88,7 +88,7 @@ var families = map[string]func(constant, text string) string{
 }
 
 // onlyJudged are the types of constants that the judge goes by, and that need no words.
-var onlyJudged = map[string]bool{"FaultKind": true, "Stage": true}
+var onlyJudged = map[string]bool{"FaultKind": true, "Stage": true, "Role": true, "EventKind": true}
 
 // constants reads the values of the named string constants from the source, by their type.
 func constants(t *testing.T) map[string][]string {
