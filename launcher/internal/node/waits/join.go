@@ -91,7 +91,9 @@ func group(waits []Wait) []evidence.Wait {
 		alike[key] = append(alike[key], wait)
 	}
 	var merged []evidence.Wait
-	for _, members := range alike {
+	// Ranks that no launcher has numbered may share a number, so the order of the keys must not be by chance.
+	for _, key := range slices.Sorted(maps.Keys(alike)) {
+		members := alike[key]
 		entry := slices.MinFunc(members, func(a, b Wait) int { return a.Ranks.First() - b.Ranks.First() })
 		exact := entry.key()
 		if slices.ContainsFunc(members, func(member Wait) bool { return member.key() != exact }) {
@@ -104,7 +106,7 @@ func group(waits []Wait) []evidence.Wait {
 		entry.Ranks, entry.Target = nodeset.Union(ranks...), link(entry.Chain)
 		merged = append(merged, entry.Wait)
 	}
-	slices.SortFunc(merged, func(a, b evidence.Wait) int { return a.Ranks.First() - b.Ranks.First() })
+	slices.SortStableFunc(merged, func(a, b evidence.Wait) int { return a.Ranks.First() - b.Ranks.First() })
 	return merged
 }
 
