@@ -166,7 +166,6 @@ type Copier struct{ busy bool }
 //go:norace
 func (c *Copier) Step(from, to int, buffer []byte) (read, written int, readError, writeError syscall.Errno) {
 	c.busy = true
-	enterSyscall()
 	for crashed {
 		c.busy = false
 		nap()
@@ -175,6 +174,8 @@ func (c *Copier) Step(from, to int, buffer []byte) (read, written int, readError
 	if readError == 0 {
 		read = int(n)
 	}
+	// Only the write can block. Were the runtime told of the read too, its monitor would wake thousands of times a second.
+	enterSyscall()
 	for written < read && writeError == 0 {
 		n, _, errno := syscall.RawSyscall6(unix.SYS_WRITE, uintptr(to), uintptr(unsafe.Pointer(&buffer[written])), uintptr(read-written), 0, 0, 0)
 		switch errno {
