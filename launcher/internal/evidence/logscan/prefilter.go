@@ -143,11 +143,14 @@ func (f *prefilter) find(found []candidate, data []byte) []candidate {
 	at := 0
 	for at+groupSpan <= len(data) {
 		count := min(batch, (len(data)-at-groupSpan)/groupBytes+1)
-		groups := f.sample(places[:count], data[at:])
-		for ; groups != 0; groups &= groups - 1 {
-			i := bits.TrailingZeros64(groups) & (batch - 1)
-			for left := places[i]; left != 0; left &= left - 1 {
-				start := at + i*groupBytes + bits.TrailingZeros64(left)
+		// Each round takes one place of every group. A loop over a group's own places would end unpredictably, which stalls the processor.
+		for groups := f.sample(places[:count], data[at:]); groups != 0; {
+			round := groups
+			for groups = 0; round != 0; round &= round - 1 {
+				i := bits.TrailingZeros64(round) & (batch - 1)
+				start := at + i*groupBytes + bits.TrailingZeros64(places[i])
+				places[i] &= places[i] - 1
+				groups |= oneIfAny(places[i]) << i
 				if f.knownStart(wordAt(data[start:start+windowBytes], 0)) {
 					found = f.verify(found, data, start)
 				}
