@@ -69,6 +69,7 @@ type candidate struct {
 // Where it can, it avoids the common grams.
 func newPrefilter(patterns []*pattern, wrapping bool, common *commonGrams) *prefilter {
 	f := &prefilter{probes: make([]probe, 0, 4*len(patterns)), links: make([]link, 0, 8*len(patterns))}
+	f.touchTables()
 	for _, p := range patterns {
 		if len(p.literals.texts) == 0 || p.literals.fold && shortest(p.literals.texts) < windowBytes {
 			f.blind = append(f.blind, p)
@@ -88,6 +89,15 @@ func newPrefilter(patterns []*pattern, wrapping bool, common *commonGrams) *pref
 		}
 	}
 	return f
+}
+
+// touchTables writes them before add reads them. A fresh page that is read first faults twice, and the second time stalls the other cores.
+func (f *prefilter) touchTables() {
+	clear(f.grams[:])
+	clear(f.starts[:])
+	clear(f.long[:])
+	clear(f.brief[:])
+	clear(f.nearEnd[:])
 }
 
 // searchStarts yields the places from which a literal is looked for: its start and, for

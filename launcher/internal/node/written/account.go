@@ -83,8 +83,17 @@ type Meter struct {
 
 // Start is called just before the launcher starts.
 func Start() Meter {
-	before, _ := usageOfChildren(os.Getpid())
+	var before Usage
+	if hasReapedChildren() {
+		before, _ = usageOfChildren(os.Getpid())
+	}
 	return Meter{fileClock(), before}
+}
+
+// hasReapedChildren spares the first launch a file for each thread.
+func hasReapedChildren() bool {
+	var children unix.Rusage
+	return unix.Getrusage(unix.RUSAGE_CHILDREN, &children) != nil || children != unix.Rusage{}
 }
 
 // Read returns the account up to now.
