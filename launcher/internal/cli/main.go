@@ -61,7 +61,7 @@ func endMarked(mark string) { observe.OfMark(mark).ClearHere(observe.Grace) }
 func (in *invocation) dispatch(args []string) error {
 	name, rest := filepath.Base(args[0]), args[1:]
 	switch {
-	case argv.IsLauncher(name):
+	case name != "rankwatch" && argv.IsLauncher(name): // under its own name it need not wait for that table
 		rest = append([]string{"run", "--", name}, rest...)
 	case len(rest) == 0:
 		in.status = child.StatusError

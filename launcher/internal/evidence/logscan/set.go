@@ -129,7 +129,7 @@ var builtInTables = sync.OnceValue(func() map[string]string {
 	tables := map[string]string{}
 	names, _ := fs.Glob(profiles.FS(), "signatures/*.toml")
 	for _, file := range names {
-		for _, table := range strings.Split("\n"+builtin.Text(file), "\n[signature.")[1:] {
+		for _, table := range strings.Split(builtin.Text(file), "\n[signature.")[1:] {
 			name, keys, _ := strings.Cut(table, "]")
 			tables[name] = keys
 		}
