@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	chunkSize = 256 << 10
+	chunkSize = 128 << 10
 	maxChunks = 16
 	// scanTimeout is how long the job's output may wait for a scanner that has
 	// fallen behind. After that it flows unscanned until the scanner catches up.
