@@ -76,6 +76,9 @@ func Thread(space *unwind.Space, pid, tid int) (Sample, error) {
 // each. It waits for all at once and lets each go as soon as it is copied,
 // which is far quicker than Thread where they have to queue for a core.
 func Threads(targets []Target) []Result {
+	if len(targets) == 0 {
+		return nil
+	}
 	results := make([]Result, len(targets))
 	onTracerThread(func() (stillTracing bool) {
 		var t tracer

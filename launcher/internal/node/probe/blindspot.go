@@ -24,6 +24,7 @@ func (r *rank) wayOut(this *sampling, v *view, position *stack.Position, movemen
 	if movement == stack.Worked || movement == stack.Advanced {
 		r.workers.forgetHabits()
 	}
+	r.workers.noteSleepers(v)
 	switch {
 	case movement != stack.Still || position.Wait != stack.Blocked && position.Wait != stack.Polling:
 		return nil

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"debug/elf"
+	"maps"
 	"slices"
 	"time"
 
@@ -49,6 +50,22 @@ const (
 func (w *workers) forgetHabits() {
 	for _, each := range w.byID {
 		each.paused, each.periodic = false, false
+	}
+}
+
+// noteSleepers keeps the readings that did not wake their threads. They hold until the thread wakes by itself.
+func (w *workers) noteSleepers(v *view) {
+	if w.byID == nil {
+		w.byID = map[int]*worker{}
+	}
+	maps.DeleteFunc(w.byID, func(id int, _ *worker) bool {
+		_, exists := v.uses[id]
+		return !exists
+	})
+	for _, t := range v.threads[1:] {
+		if w.byID[t.PID] == nil && t.Passive && t.sleepsOutside() {
+			w.byID[t.PID] = &worker{seen: t, sleeps: v.uses[t.PID].Sleeps}
+		}
 	}
 }
 
