@@ -94,7 +94,7 @@ func TestBenchRelay(t *testing.T) {
 	writeLog(t, s)
 	for _, copies := range []int{1, 10} {
 		cat := "cat" + strings.Repeat(" log", copies)
-		got := race(s, 5, sh(cat+" | cat >/dev/null"), sh("rankwatch run "+cat+" >/dev/null"))
+		got := race(s, 11, sh(cat+" | cat >/dev/null"), sh("rankwatch run "+cat+" >/dev/null"))
 		figure("relay of %d MB: %v, peak %s; an extra cat: %v", 100*copies, got[1], peakMB(s, "rankwatch run "+cat+" >/dev/null"), got[0])
 	}
 	line := "cat" + strings.Repeat(" log", 10) + " | rankwatch diagnose -"
@@ -145,8 +145,14 @@ func TestBenchDumpOverSlurm(t *testing.T) {
 	job.Await("world 12")
 	id := strings.TrimSpace(s.Run("squeue", "--noheader", "--states=RUNNING", "--format=%i").Stdout.String())
 	s.Run("rankwatch", "dump", "--job", id).Says("stacks from 12 of 12 ranks on 3 nodes", `at scenarios.c:\d+`)
-	got := race(s, 5, []string{"true"}, []string{"rankwatch", "dump", "--job", id},
-		[]string{"srun", "--jobid", id, "--overlap", "--mem=0", "-N3", "-n3", "sh", "-c", "for p in $(pgrep scenarios); do gdb -batch -p $p -ex bt; done"})
+	gdb := []string{"srun", "--jobid", id, "--overlap", "--mem=0", "-N3", "-n3", "sh", "-c", "for p in $(pgrep scenarios); do gdb -batch -p $p -ex bt; done"}
+	// The short commands vary most, so they run five times for each run of gdb.
+	got := make([]timing, 3)
+	for range 5 {
+		for i, each := range append(race(s, 5, []string{"true"}, []string{"rankwatch", "dump", "--job", id}), race(s, 1, gdb)...) {
+			got[i].times = slices.Sorted(slices.Values(append(got[i].times, each.times...)))
+		}
+	}
 	entry := got[0].median()
 	figure("12 ranks on 3 Slurm nodes, merged, with source lines and a verdict: %v; unmerged by gdb under srun: %v; both include %v to enter the cluster, and without that the dump is %.1f times faster",
 		got[1], got[2], got[0], (got[2].median()-entry).Seconds()/(got[1].median()-entry).Seconds())
