@@ -55,9 +55,10 @@ func (in *invocation) dump(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	// The wait for the agents to start leaves time for this.
+	go loaded.ReadCures()
 	var observations []evidence.Observation
 	dump := running.DumpAnd(ctx, func() {
-		go loaded.ReadCures()
 		observations = running.Collect(ctx, collect.Question{Occasion: collect.AtDump})
 	})
 	// The agents end while the answer is worked out.

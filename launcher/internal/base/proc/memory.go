@@ -70,21 +70,21 @@ type Mapping struct {
 // Maps reads a process's address space, in rising order.
 func Maps(pid int) ([]Mapping, error) {
 	data, err := readLocked(pid, "maps")
-	var mappings []Mapping
-	for line := range strings.Lines(string(data)) {
-		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 6)
-		if len(fields) < 5 {
-			continue
+	lines := string(data)
+	mappings := make([]Mapping, 0, strings.Count(lines, "\n"))
+	for line := range strings.Lines(lines) {
+		next := func(separator string) (field string) {
+			field, line, _ = strings.Cut(line, separator)
+			return field
 		}
-		start, end, _ := strings.Cut(fields[0], "-")
-		mapping := Mapping{Perms: fields[1], Device: fields[3]}
-		mapping.Start, _ = strconv.ParseUint(start, 16, 64)
-		mapping.End, _ = strconv.ParseUint(end, 16, 64)
-		mapping.Offset, _ = strconv.ParseUint(fields[2], 16, 64)
-		mapping.Inode, _ = strconv.ParseUint(fields[4], 10, 64)
-		if len(fields) == 6 {
-			mapping.Path = strings.TrimLeft(fields[5], " ")
-		}
+		var mapping Mapping
+		mapping.Start, _ = strconv.ParseUint(next("-"), 16, 64)
+		mapping.End, _ = strconv.ParseUint(next(" "), 16, 64)
+		mapping.Perms = next(" ")
+		mapping.Offset, _ = strconv.ParseUint(next(" "), 16, 64)
+		mapping.Device = next(" ")
+		mapping.Inode, _ = strconv.ParseUint(next(" "), 10, 64)
+		mapping.Path = strings.TrimLeft(next("\n"), " ")
 		mappings = append(mappings, mapping)
 	}
 	return mappings, err

@@ -12,6 +12,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/evidence/flight"
+	"rankwatch.example/rankwatch/launcher/internal/model/settings"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 	"rankwatch.example/rankwatch/launcher/internal/node/collect"
 	"rankwatch.example/rankwatch/launcher/internal/node/probe"
@@ -119,11 +120,14 @@ func (a *Agent) sample(ctx context.Context, node ranks.Node, found ranks.Found, 
 	if len(found.Ranks) > 0 {
 		first = found.Ranks[0].PID
 	}
-	return a.sampler.Sample(ctx, found.Processes(), probe.Options{
+	options := probe.Options{
 		Full: request.Sample.Full, Pause: request.Sample.Pause, Dumper: request.Sample.Dumper,
-		PySpy: probe.FindTool("py-spy", request.Tools, first), GDB: probe.FindTool("gdb", request.Tools, first),
-		Members: found.Members, OtherPrograms: found.OtherPrograms(node),
-	})
+		PySpy: probe.FindTool("py-spy", request.Tools, first), Members: found.Members, OtherPrograms: found.OtherPrograms(node),
+	}
+	if options.Dumper == settings.GDB {
+		options.GDB = probe.FindTool("gdb", request.Tools, first)
+	}
+	return a.sampler.Sample(ctx, found.Processes(), options)
 }
 
 func sourceLines(ctx context.Context, found []ranks.Rank, request Request) map[int][]stack.Frame {

@@ -67,6 +67,7 @@ type search struct {
 
 // Find returns the target's processes on a node.
 func Find(node Node, target Target) Found {
+	node.Args = remembering(node.Args)
 	members, envs := target.members(node)
 	s := &search{Node: node, target: target, envs: envs, threads: map[int][]string{}}
 	s.programs = slices.DeleteFunc(slices.Clone(members), func(p proc.Process) bool { return IsDaemon(p.Name, node.Args(p.PID)) })
@@ -81,6 +82,17 @@ func Find(node Node, target Target) Found {
 		found.Ranks[i].Program = cmp.Or(pythonScript(node.Args(rank.PID)), rank.Name)
 	}
 	return found
+}
+
+// remembering reads each command line once, though several rules look at it.
+func remembering(read func(pid int) []string) func(pid int) []string {
+	known := map[int][]string{}
+	return func(pid int) []string {
+		if _, ok := known[pid]; !ok {
+			known[pid] = read(pid)
+		}
+		return known[pid]
+	}
 }
 
 // byLauncher numbers the ranks by the first scheme whose variables they have.
