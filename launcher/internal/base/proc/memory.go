@@ -61,6 +61,14 @@ func Executable(pid int) string {
 // Args returns a process's command line.
 func Args(pid int) []string { return readList(pid, "cmdline") }
 
+// AddressPages returns the size of a process's address space, or zero.
+func AddressPages(pid int) uint64 {
+	data, _ := os.ReadFile(Path(pid, "statm"))
+	first, _, _ := strings.Cut(string(data), " ")
+	pages, _ := strconv.ParseUint(first, 10, 64)
+	return pages
+}
+
 // Mapping is one line of /proc/PID/maps.
 type Mapping struct {
 	Start, End, Offset, Inode uint64

@@ -53,6 +53,9 @@ type Options struct {
 // gdb holds a rank for up to seconds, so it reads dumps and not the samples between them.
 func (o Options) wantsGDB() bool { return o.Full && o.Dumper == settings.GDB }
 
+// followsUp reports whether the sample is one of those that follow a dump's stacks.
+func (o Options) followsUp() bool { return o.Pause > 0 }
+
 // Sampler remembers ranks from one sample to the next.
 type Sampler struct {
 	mu    sync.Mutex

@@ -23,6 +23,7 @@ type rank struct {
 	tracker motion.Tracker
 	watch   *watch
 	workers workers
+	dumped  sizedSpace
 	// metProgram is set once it has been seen to connect to another MPI program.
 	metProgram bool
 }

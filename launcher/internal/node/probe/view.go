@@ -51,7 +51,7 @@ func (r *rank) readView(this *sampling) (*view, error) {
 	if !r.process.Alive() {
 		return nil, capture.ErrGone
 	}
-	space, err := this.cache.Space(r.process.PID)
+	space, err := r.readSpace(this)
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +78,26 @@ func (r *rank) readView(this *sampling) (*view, error) {
 	read, _ := v.readThreads(others...)
 	v.threads = append(v.threads, read...)
 	return v, nil
+}
+
+// readSpace lets the samples of one dump share the rank's mappings, which are the largest thing to read,
+// for as long as its addresses add up to the same size.
+func (r *rank) readSpace(this *sampling) (*unwind.Space, error) {
+	size := proc.AddressPages(r.process.PID)
+	if this.followsUp() && r.dumped.space != nil && r.dumped.size == size {
+		return r.dumped.space, nil
+	}
+	space, err := this.cache.Space(r.process.PID)
+	r.dumped = sizedSpace{}
+	if this.Full {
+		r.dumped = sizedSpace{space, size}
+	}
+	return space, err
+}
+
+type sizedSpace struct {
+	space *unwind.Space
+	size  uint64
 }
 
 // wasActive reports whether a thread did more than wake up.
