@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -193,6 +193,7 @@ func TestBenchLargeCluster(t *testing.T) {
 
 func TestBenchVerdictAtScale(t *testing.T) {
 	for _, ranks := range []int{10_000, 100_000} {
+		forgetPeakMemory(t)
 		start := time.Now()
 		sample := evidence.Sample{Processes: make(evidence.Processes, 0, ranks)}
 		var position *stack.Position
@@ -213,10 +214,10 @@ func TestBenchVerdictAtScale(t *testing.T) {
 		dump := evidence.NewDump(sample, sample)
 		// The worst case: each rank has a wait of its own, for the next rank on the way to the culprit.
 		world := evidence.Group{Kind: evidence.MPIPredefined, Name: "MPI_COMM_WORLD"}
-		message := &evidence.Target{Kind: evidence.ForCall, Operation: evidence.Operation{Direction: evidence.Receiving, Tag: 7, Group: world}}
 		calls := evidence.Observation{Source: evidence.MPICalls, Waits: make([]evidence.Wait, 0, ranks)}
 		for rank := range ranks {
 			if rank != 4711 {
+				message := &evidence.Target{Kind: evidence.ForCall, Operation: evidence.Operation{Direction: evidence.Receiving, Tag: rank, Group: world}}
 				calls.Waits = append(calls.Waits, evidence.Wait{
 					Ranks: nodeset.Of(rank), Kind: job.WaitMessage, Target: message, For: nodeset.Of((rank + 1) % ranks),
 				})
@@ -229,8 +230,21 @@ func TestBenchVerdictAtScale(t *testing.T) {
 			equal(t, "error", err, nil)
 		}
 		equal(t, "suspects", run.Attempts[0].Suspects, 4711)
-		var memory runtime.MemStats
-		runtime.ReadMemStats(&memory)
-		figure("merge, verdict and reports for %d simulated ranks: %.2f s, %d MB for the whole test process", ranks, time.Since(start).Seconds(), memory.Sys>>20)
+		figure("merge, verdict and reports for %d simulated ranks: %.2f s, %d MB for the whole test process", ranks, time.Since(start).Seconds(), peakMemoryMB(t))
 	}
+}
+
+// forgetPeakMemory keeps what earlier tests used out of peakMemoryMB.
+func forgetPeakMemory(t *testing.T) {
+	debug.FreeOSMemory()
+	equal(t, "error", os.WriteFile("/proc/self/clear_refs", []byte("5"), 0), nil)
+}
+
+func peakMemoryMB(t *testing.T) int {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kB int
+	_, err := fmt.Sscan(peak, &kB)
+	equal(t, "error", err, nil)
+	return kB >> 10
 }

@@ -37,7 +37,7 @@ func (r *rank) fingerprint(this *sampling, v *view, position *stack.Position) mo
 
 	r.watch.close()
 	r.watch = nil
-	if this.watches && motionWait(cut) == stack.Blocked && cut.Caller < len(acting.unwound) {
+	if this.watches && motionWait(cut) == stack.Blocked && cut.Caller < len(acting.unwound) && BreakpointsWork() {
 		r.watch = watchFor(acting.PID, acting.unwound[cut.Caller].PC)
 	}
 

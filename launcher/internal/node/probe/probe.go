@@ -61,7 +61,7 @@ type Sampler struct {
 	mu    sync.Mutex
 	cache *unwind.Cache
 	ranks map[identity]*rank
-	// watches is set where breakpoints can count returns from blocking calls.
+	// watches is set unless the user forbids the breakpoints that count returns from blocking calls.
 	watches   bool
 	lastEnded time.Time
 }
@@ -108,10 +108,13 @@ func (s *Sampler) Sample(ctx context.Context, ranks []proc.Process, options Opti
 	time.Sleep(options.Pause - time.Since(s.lastEnded))
 	defer func() { s.lastEnded = time.Now() }()
 	s.remember(ranks)
+	if s.watches {
+		go BreakpointsWork() // its one trial mostly waits for the kernel
+	}
 	tracerDeadline := sync.OnceValue(func() time.Time { return time.Now().Add(tracerTimeout) })
 	table := proc.Own()
 	this := &sampling{
-		Options: options, cache: s.cache, watches: s.watches && BreakpointsWork(), table: detachRanks(table, ranks),
+		Options: options, cache: s.cache, watches: s.watches, table: detachRanks(table, ranks),
 		otherPrograms: otherProgramUses(options.OtherPrograms), sockets: readSockets(table, ranks),
 		adapters: newNodeAdapters(rdma.System), tracerDeadline: tracerDeadline,
 	}
