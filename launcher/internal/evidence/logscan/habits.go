@@ -7,9 +7,9 @@ import "math"
 // counted, and a literal that starts with one is looked for from a later place on.
 const (
 	// firstCountAfter is the output, in bytes, from which on the time to count and to index again pays off.
-	firstCountAfter = 1 << 20
+	firstCountAfter = 4 << 20
 	// countAgainAfter is a factor. It lets the counts follow a job whose output changes.
-	countAgainAfter = 16
+	countAgainAfter = 32
 	countedBytes    = 16 << 10
 	// A gram is common if it comes up once in commonEvery bytes.
 	commonEvery = 4 << 10

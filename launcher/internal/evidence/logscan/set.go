@@ -1,6 +1,7 @@
 package logscan
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -124,26 +125,32 @@ func complete(patterns []pattern, name string, spec Spec, own bool) {
 	}
 }
 
-// builtInTables holds the text of each built-in signature, cut at the headers.
-var builtInTables = sync.OnceValue(func() map[string]string {
-	tables := map[string]string{}
+var builtInFiles = sync.OnceValue(func() []string {
 	names, _ := fs.Glob(profiles.FS(), "signatures/*.toml")
-	for _, file := range names {
-		for _, table := range strings.Split(builtin.Text(file), "\n[signature.")[1:] {
-			name, keys, _ := strings.Cut(table, "]")
-			tables[name] = keys
-		}
-	}
-	return tables
+	return names
 })
 
 // readOne decodes a single built-in signature, so that a job pays only for those that its output comes near.
 func readOne(name string) Spec {
-	var spec Spec
-	if _, err := toml.Decode(builtInTables()[name], &spec); err != nil {
-		panic(fmt.Errorf("signature %s: %w", name, err))
+	const header = "\n[signature."
+	// The files share one buffer, since fresh memory costs more than the search.
+	var content bytes.Buffer
+	for _, path := range builtInFiles() {
+		file, _ := profiles.FS().Open(path)
+		content.Reset()
+		_, _ = content.ReadFrom(file)
+		_, rest, found := bytes.Cut(content.Bytes(), []byte(header+name+"]"))
+		if !found {
+			continue
+		}
+		keys, _, _ := bytes.Cut(rest, []byte(header))
+		var spec Spec
+		if err := toml.Unmarshal(keys, &spec); err != nil {
+			panic(fmt.Errorf("signature %s: %w", name, err))
+		}
+		return spec
 	}
-	return spec
+	panic("there is no signature " + name)
 }
 
 // BuiltIn returns the built-in signatures by name. The caller must not change them.
@@ -151,7 +158,7 @@ var BuiltIn = sync.OnceValue(readBuiltIn)
 
 // readBuiltIn reads the embedded signatures, which the tests have checked.
 func readBuiltIn() map[string]Spec {
-	names, _ := fs.Glob(profiles.FS(), "signatures/*.toml")
+	names := builtInFiles()
 	type file struct{ Signature map[string]Spec }
 	files := make([]file, len(names))
 	shield.Each(names, func(i int, name string) {
