@@ -237,7 +237,7 @@ func TestAFloodThatIsMutedEarlyIsSoonPassedOverWithoutFalseStarts(t *testing.T) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	log, flood := set.NewLog(func(Event) {}), distinctWarnings(20_000)
+	log, flood := set.NewLog(func(Event) {}), distinctWarnings(50_000)
 	out := log.Stream("stdout").(*stream)
 	_, _ = out.Write(flood)
 	if !out.muting || out.filter().knownStart(wordAt([]byte(literal), 0)) {

@@ -7,7 +7,8 @@ import (
 
 const (
 	chunkSize = 128 << 10
-	maxChunks = 16
+	// maxChunks let output flow while the scanner reads its tables. They are made only as needed.
+	maxChunks = 48
 	// scanTimeout is how long the job's output may wait for a scanner that has
 	// fallen behind. After that it flows unscanned until the scanner catches up.
 	scanTimeout = time.Second
