@@ -7,8 +7,7 @@ import (
 
 const (
 	chunkSize = 128 << 10
-	// maxChunks let output flow while the scanner reads its tables. They are made only as needed.
-	maxChunks = 48
+	maxChunks = 16
 	// scanTimeout is how long the job's output may wait for a scanner that has
 	// fallen behind. After that it flows unscanned until the scanner catches up.
 	scanTimeout = time.Second

@@ -162,7 +162,7 @@ func (w *wiring) pipeTo(name string, to *os.File) (*os.File, error) {
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, err
 	}
-	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, 2*chunkSize)
+	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETPIPE_SZ, chunkSize)
 	w.addRelay(&relay{name: name, from: ends[0], to: to})
 	end := os.NewFile(uintptr(ends[1]), name)
 	w.launchersEnds = append(w.launchersEnds, end)
