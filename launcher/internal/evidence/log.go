@@ -31,7 +31,7 @@ type Log struct {
 	LastLines    []string `json:"last_lines,omitempty"`
 }
 
-// Area is a part of the machine or its software, such as the network, as signatures/areas.toml describes it.
+// Area is a part of the machine or its software, such as the network, as signatures/words.toml describes it.
 type Area struct {
 	Class job.Class `json:"class"`
 	// Name follows "an error about".

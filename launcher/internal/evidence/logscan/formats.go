@@ -54,17 +54,11 @@ type wordTable struct {
 	Communicating, Dying                                words
 	Trouble, Progress, Finished, Quoting, Failure, Mild words
 	Refusing, Mistakes                                  words
+	Area                                                []area
 }
 
 // vocabulary is apart from the formats, since every run that prints much needs it.
 var vocabulary = sync.OnceValue(func() *wordTable { return builtin.Decode[wordTable](wordsFile) })
-
-const areasFile = "signatures/areas.toml"
-
-type areaTable struct{ Area []area }
-
-// areas are first needed when a line looks like an error.
-var areas = sync.OnceValue(func() []area { return builtin.Decode[areaTable](areasFile).Area })
 
 // words are texts in lower case.
 type words []string

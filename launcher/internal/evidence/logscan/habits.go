@@ -38,7 +38,6 @@ func (h *habits) note(block []byte, patterns []*pattern) {
 
 func commonGramsOf(block []byte) *commonGrams {
 	counts, common := new([1 << gramBits]uint8), new(commonGrams)
-	clear(counts[:]) // as in touchTables
 	for at := 0; at+windowBytes <= len(block); at++ {
 		hash := gramHash(wordAt(block, at))
 		counts[hash] = min(counts[hash], math.MaxUint8-1) + 1

@@ -162,7 +162,7 @@ func readBuiltIn() map[string]Spec {
 	type file struct{ Signature map[string]Spec }
 	files := make([]file, len(names))
 	shield.Each(names, func(i int, name string) {
-		if name != formatsFile && name != wordsFile && name != areasFile {
+		if name != formatsFile && name != wordsFile {
 			files[i] = *builtin.Decode[file](name)
 		}
 	})

@@ -54,8 +54,6 @@ func TestFilesHoldOnlyKnownKeysAndDistinctNames(t *testing.T) {
 			into = &formatTable{}
 		case wordsFile:
 			into = &wordTable{}
-		case areasFile:
-			into = &areaTable{}
 		}
 		meta, err := toml.DecodeFS(profiles.FS(), name, into)
 		if err != nil || len(meta.Undecoded()) > 0 {

@@ -177,10 +177,10 @@ func areaOf(line string) *area {
 }
 
 func areaByWords(lower string) *area {
-	known := areas()
-	for i := range known {
-		if known[i].Words.startWordIn(lower) {
-			return &known[i]
+	known := vocabulary()
+	for i := range known.Area {
+		if known.Area[i].Words.startWordIn(lower) {
+			return &known.Area[i]
 		}
 	}
 	return nil
@@ -192,7 +192,7 @@ func areaByMarks(line string) evidence.Area {
 	if known.Mistakes.in(lower) {
 		return evidence.Area{}
 	}
-	for _, each := range areas() {
+	for _, each := range known.Area {
 		if each.Marks.startWordIn(lower) {
 			return each.Area
 		}
