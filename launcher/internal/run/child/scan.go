@@ -25,8 +25,10 @@ type scanQueue struct {
 	free, filled chan []byte
 	done         chan struct{}
 	current      []byte
-	made         int
-	behind       bool
+	// spare holds the buffers that have come back. The latest is taken first, since it is still in the processor's cache.
+	spare  [][]byte
+	made   int
+	behind bool
 	// waiting counts the bytes in filled.
 	waiting atomic.Int64
 }
@@ -59,10 +61,13 @@ func (q *scanQueue) buffer() []byte {
 
 // scan passes on the first n bytes of the current buffer, if another can take its place.
 func (q *scanQueue) scan(n int) {
+	for len(q.free) > 0 {
+		q.spare = append(q.spare, <-q.free)
+	}
 	var next []byte
 	switch {
-	case len(q.free) > 0:
-		next = <-q.free
+	case len(q.spare) > 0:
+		next, q.spare = q.spare[len(q.spare)-1], q.spare[:len(q.spare)-1]
 	case q.made < maxChunks-1:
 		q.made++
 	case q.behind:
