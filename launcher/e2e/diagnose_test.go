@@ -146,6 +146,24 @@ func TestProfilesAreListedShownAndChecked(t *testing.T) {
 	s.Shell("rankwatch profiles show intelmpi-dapl-ud | tee copy.toml").Exits(0).Says(`I_MPI_DAPL_UD = "on"`)
 	s.Shell("rankwatch profiles check copy.toml more.toml").Exits(0).Says("no mistakes in copy.toml, more.toml")
 	s.Shell("rankwatch profiles check missing.toml").Exits(125).Says("missing.toml")
+	s.Write(".config/rankwatch/schedulers/mill.toml", "[scheduler.mill]\nrunn = 1\n")
+	s.Shell("rankwatch profiles check").Exits(125).Says("mill.toml", "runn").Lacks("no mistakes")
+}
+
+func TestOtherSchedulersLaunchersAreReadAndWorkInTheShortForm(t *testing.T) {
+	s := paperwork(t, nil)
+	for _, launch := range []string{"flux run -N2 -n8", "jsrun -n4 -r2 -a2", "aprun -n 8 -N 4", "lrun -N2 -T4", "ibrun -n 8 -o 0 task_affinity"} {
+		launcher, options, _ := strings.Cut(launch, " ")
+		s.Write("bin/"+launcher, "#!/bin/sh\necho \"started with $*\"\n")
+		s.Shell("rankwatch explain "+launch+" ./app").Exits(0).Says(`^program: +\./app$`, "^scale: +ranks 8,")
+		s.Shell("rankwatch " + launch + " ./app").Exits(0).Says("^started with " + options + ` \./app$`).Lacks("rankwatch:")
+	}
+}
+
+func TestDiagnoseSaysWhichRuleDecided(t *testing.T) {
+	s := paperwork(t, nil)
+	s.Shell("rankwatch run --run-dir run false").Exits(1)
+	s.Shell("rankwatch diagnose --debug run").Exits(0).Says(`debug: judged: the rule ".+" gives the class application`)
 }
 
 func TestABadConfigStopsBeforeTheJobStarts(t *testing.T) {

@@ -79,9 +79,9 @@ func (in *invocation) app() *cli.App {
 		},
 		{
 			Name: "diagnose", Category: lookingAtJobs, Usage: "find the cause in logs, stack dumps and flight records", ArgsUsage: "FILE...", Action: in.diagnose,
-			Flags: append(optionFlags("library", "config"), jsonFlag(),
+			Flags: append(optionFlags("library", "config", "debug"), jsonFlag(),
 				&cli.BoolFlag{Name: "html", Usage: "print one self-contained HTML page"}),
-			Description: "Give all the files of one job together; - is standard input.\n\n" + examples("  rankwatch diagnose slurm-4711.out"),
+			Description: "Give all the files of one job together, or a run folder; - is standard input.\n\n" + examples("  rankwatch diagnose slurm-4711.out"),
 		},
 		{
 			Name: "report", Category: lookingAtJobs, Usage: "print the report of a run", ArgsUsage: "[RUN_DIR]", Action: in.report,
@@ -101,7 +101,7 @@ func (in *invocation) app() *cli.App {
 			Subcommands: []*cli.Command{
 				{Name: "list", Usage: "list every profile", Flags: optionFlags("config"), Action: in.listProfiles},
 				{Name: "show", Usage: "print a profile as TOML", ArgsUsage: "NAME", Flags: optionFlags("config"), Action: in.showProfile},
-				{Name: "check", Usage: "report every mistake in TOML files", ArgsUsage: "FILE...", Action: in.checkProfiles},
+				{Name: "check", Usage: "report every mistake in TOML files, by default the installed ones", ArgsUsage: "[FILE...]", Action: in.checkProfiles},
 			},
 		},
 		{

@@ -12,6 +12,7 @@ import (
 
 	"rankwatch.example/rankwatch/launcher/internal/base/secret"
 	"rankwatch.example/rankwatch/launcher/internal/base/text"
+	"rankwatch.example/rankwatch/launcher/internal/cluster/schedulers"
 	"rankwatch.example/rankwatch/launcher/internal/evidence/logscan"
 	"rankwatch.example/rankwatch/launcher/internal/plan/profile"
 )
@@ -59,12 +60,13 @@ func (in *invocation) checkProfiles(c *cli.Context) error {
 	for _, refusal := range files.refusals {
 		in.printer.Say("warning: %s", refusal)
 	}
-	if len(named) == 0 {
-		named = files.names()
-	}
 	catalog, err := profile.Load(files.files)
 	if err == nil {
 		_, err = logscan.NewSet(catalog.Signatures)
+	}
+	if len(named) == 0 {
+		named = files.names()
+		err = errors.Join(err, errors.Join(schedulers.Mistakes()...))
 	}
 	if err != nil {
 		return err
