@@ -97,15 +97,28 @@ var watchForCrash = sync.OnceValue(func() error {
 	}
 	// At this level the report is always longer than shownWrites.
 	debug.SetTraceback("system")
-	// The lock keeps the main thread, which a signal from outside may crash, out of that role.
+	startAwaiting(uintptr(ends[0]))
+	return debug.SetCrashOutput(report, debug.CrashOptions{})
+})
+
+// startAwaiting keeps the main thread, which a signal from outside may crash, from being the one that waits.
+// The caller need not be on it, so a goroutine that finds itself there holds it while the next one starts.
+func startAwaiting(report uintptr) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	go awaitCrash(uintptr(ends[0]))
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		if unix.Gettid() == unix.Getpid() {
+			startAwaiting(report)
+		} else {
+			awaitCrash(report)
+		}
+	}()
 	for !isAwaiting() {
 		runtime.Gosched()
 	}
-	return debug.SetCrashOutput(report, debug.CrashOptions{})
-})
+}
 
 //go:noinline
 //go:norace
