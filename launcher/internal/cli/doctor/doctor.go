@@ -74,7 +74,7 @@ func Examine(ctx context.Context, env job.Env) []Result {
 	request := agent.Request{Checkup: true, Survey: &agent.Survey{}, Tools: observe.Tools()}
 	replies, failures := pool.Ask(ctx, place.Nodes, request, answerTimeout)
 	hidden := slices.DeleteFunc(slices.Clone(place.Nodes), func(node cluster.Node) bool {
-		return !slices.ContainsFunc(replies[node.Name].Checks, agent.Check.GPUsAreHidden)
+		return !slices.ContainsFunc(replies[node.Name].Checks, func(check agent.Check) bool { return check.GPUsHidden })
 	})
 	maps.Copy(replies, observe.AskWithGPUs(ctx, pool, hidden, request))
 	hosts := map[agent.Check][]string{}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -136,7 +137,7 @@ func gpuChecks(gpus []gpu.GPU, err error) []Check {
 	switch {
 	case err != nil:
 		fix := "if this node should have GPUs, run nvidia-smi in a job that has asked for them"
-		return append(checks, Check{Name: name, Found: err.Error(), Fix: fix, Optional: true})
+		return append(checks, Check{Name: name, Found: err.Error(), GPUsHidden: errors.Is(err, gpu.ErrHidden), Fix: fix, Optional: true})
 	case len(checks) > 0:
 		return checks
 	case len(gpus) == 0:
@@ -144,9 +145,6 @@ func gpuChecks(gpus []gpu.GPU, err error) []Check {
 	}
 	return []Check{{Name: name, Found: text.Count(len(gpus), string(gpus[0].Vendor)+" GPU") + ", with no error reported"}}
 }
-
-// GPUsAreHidden reports whether the check found that this agent is kept from the node's GPUs.
-func (c Check) GPUsAreHidden() bool { return c.Found == gpu.ErrHidden.Error() }
 
 // linkDropChecks tells of ports whose links have failed since their counters were last cleared.
 func linkDropChecks(ports []rdma.Port) []Check {

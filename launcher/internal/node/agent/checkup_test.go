@@ -28,3 +28,11 @@ func TestOnlyATroubledGPUFailsACheckup(t *testing.T) {
 		}
 	}
 }
+
+func TestACheckSaysWhetherTheGPUsAreHidden(t *testing.T) {
+	for err, want := range map[error]bool{gpu.ErrHidden: true, errors.New("nvidia-smi did not answer"): false} {
+		if checks := gpuChecks(nil, err); len(checks) != 1 || checks[0].GPUsHidden != want {
+			t.Errorf("%v: got %+v", err, checks)
+		}
+	}
+}

@@ -96,6 +96,8 @@ type Check struct {
 	Name, Found string
 	// GPU stands in place of Found for one that is in trouble.
 	GPU evidence.GPU `json:",omitzero"`
+	// GPUsHidden is set if this agent is kept from the node's GPUs.
+	GPUsHidden bool `json:",omitempty"`
 	// Fix is empty if all is well. Optional marks what rankwatch can do without.
 	Fix      string
 	Optional bool
