@@ -192,7 +192,8 @@ func TestBenchLargeCluster(t *testing.T) {
 }
 
 func TestBenchVerdictAtScale(t *testing.T) {
-	for _, ranks := range []int{10_000, 100_000} {
+	for _, size := range []struct{ ranks, tags int }{{10_000, 1}, {100_000, 1}, {100_000, 100_000}} {
+		ranks := size.ranks
 		forgetPeakMemory(t)
 		start := time.Now()
 		sample := evidence.Sample{Processes: make(evidence.Processes, 0, ranks)}
@@ -214,12 +215,15 @@ func TestBenchVerdictAtScale(t *testing.T) {
 		dump := evidence.NewDump(sample, sample)
 		// The worst case: each rank has a wait of its own, for the next rank on the way to the culprit.
 		world := evidence.Group{Kind: evidence.MPIPredefined, Name: "MPI_COMM_WORLD"}
+		messages := make([]*evidence.Target, size.tags)
+		for tag := range messages {
+			messages[tag] = &evidence.Target{Kind: evidence.ForCall, Operation: evidence.Operation{Direction: evidence.Receiving, Tag: tag, Group: world}}
+		}
 		calls := evidence.Observation{Source: evidence.MPICalls, Waits: make([]evidence.Wait, 0, ranks)}
 		for rank := range ranks {
 			if rank != 4711 {
-				message := &evidence.Target{Kind: evidence.ForCall, Operation: evidence.Operation{Direction: evidence.Receiving, Tag: rank, Group: world}}
 				calls.Waits = append(calls.Waits, evidence.Wait{
-					Ranks: nodeset.Of(rank), Kind: job.WaitMessage, Target: message, For: nodeset.Of((rank + 1) % ranks),
+					Ranks: nodeset.Of(rank), Kind: job.WaitMessage, Target: messages[rank%size.tags], For: nodeset.Of((rank + 1) % ranks),
 				})
 			}
 		}
@@ -230,7 +234,8 @@ func TestBenchVerdictAtScale(t *testing.T) {
 			equal(t, "error", err, nil)
 		}
 		equal(t, "suspects", run.Attempts[0].Suspects, 4711)
-		figure("merge, verdict and reports for %d simulated ranks: %.2f s, %d MB for the whole test process", ranks, time.Since(start).Seconds(), peakMemoryMB(t))
+		figure("merge, verdict and reports for %d simulated ranks and %d tags: %.2f s, %d MB for the whole test process",
+			ranks, size.tags, time.Since(start).Seconds(), peakMemoryMB(t))
 	}
 }
 
