@@ -148,6 +148,9 @@ func TestProfilesAreListedShownAndChecked(t *testing.T) {
 	s.Shell("rankwatch profiles check missing.toml").Exits(125).Says("missing.toml")
 	s.Write(".config/rankwatch/schedulers/mill.toml", "[scheduler.mill]\nrunn = 1\n")
 	s.Shell("rankwatch profiles check").Exits(125).Says("mill.toml", "runn").Lacks("no mistakes")
+	s.Shell("rankwatch profiles check .config/rankwatch/schedulers/mill.toml").Exits(125).Says("runn").Lacks("unknown key")
+	s.Write("schedulers/slurm.toml", "[scheduler.slurm]\noptions = [\"--qos=tools\"]\n")
+	s.Shell("cd schedulers; rankwatch profiles check slurm.toml").Exits(0).Says("no mistakes in slurm.toml")
 }
 
 func TestOtherSchedulersLaunchersAreReadAndWorkInTheShortForm(t *testing.T) {

@@ -34,3 +34,11 @@ func TestRunsAreFoundFromAnyFolder(t *testing.T) {
 	s.Shell(`for run in a b; do rankwatch run --run-dir $run false; sed -i 's/"suspect_nodes": \[\]/"suspect_nodes": ["n7", "'$run'"]/' $run/run.json; done`).Exits(0)
 	s.Run("rankwatch", "runs").Exits(0).Says("^suspect more than once: n7, in 2 runs$")
 }
+
+func TestRunsThatEndAtOnceAreAllListed(t *testing.T) {
+	s := rig.Local(t)
+	s.Shell(`for job in $(seq 30); do SLURM_JOB_ID=$job rankwatch run false & done; wait`).Exits(0)
+	var list struct{ Runs []map[string]any }
+	s.Run("rankwatch", "runs", "--json").Exits(0).Decode(&list)
+	equal(t, "runs", len(list.Runs), 30)
+}

@@ -81,6 +81,30 @@ func TestSchedulerPBSStandIn(t *testing.T) {
 	s.Shell("ls .cache/rankwatch").Exits(0).Lacks("callback")
 }
 
+// strangers calls the run before each agent does: once with a false proof, and many times without a word.
+const strangers = `#!/usr/bin/python3
+import glob, json, os, socket, sys
+invitation = json.load(open(glob.glob(".cache/rankwatch/callback-*/*")[0]))
+host, port = invitation["Addresses"][0].rsplit(":", 1)
+silent = [socket.create_connection((host, port)) for _ in range(100)]
+liar = socket.create_connection((host, port))
+liar.sendall(f"{sys.argv[1]} {sys.argv[-2]} nonce proof\n".encode())
+with open("strangers", "a") as seen:
+    print(host, port, "heard", liar.recv(100), "secret shown", invitation["Secret"] in str(sys.argv), file=seen)
+for connection in silent:
+    connection.set_inheritable(True)
+os.execv("pbs_tmrsh", sys.argv)
+`
+
+func TestSchedulerCallBackLetsNoStrangerIn(t *testing.T) {
+	s := withStandIns(t, "pbs_tmrsh", "qstat")
+	insidePBS(s)
+	s.Write("bin/pbs_tmrsh", strangers)
+	endsAHang(t, s, "rankwatch --hang-after 2s mpiexec -launcher rsh -launcher-exec $PWD/bin/daemon -n 3", "n1")
+	s.Shell("cut -d' ' -f3- strangers | sort -u").Says(`\Aheard b'' secret shown False\n\s*\z`)
+	s.Shell("read -r host port _ <strangers; exec 3<>/dev/tcp/$host/$port").Exits(1).Says("Connection refused")
+}
+
 func TestSchedulerPALSStandIn(t *testing.T) {
 	s := withStandIns(t, "aprun", "palscmd", "pbs_tmrsh", "qstat")
 	insidePBS(s)

@@ -32,3 +32,16 @@ func TestTheSiteExampleAppliesItsPolicyAndNotifies(t *testing.T) {
 	s.Shell(`export RANKWATCH_EVENT=warn RANKWATCH_OUTCOME=running RANKWATCH_CLASS=hang RANKWATCH_SUSPECT_NODES=n7 RANKWATCH_SUMMARY='$(touch ran)'
 		SLURM_JOB_ID=12 ./notify.sh && test ! -e ran && cat mailbox syslog`).Exits(0).Says("job 12 looks stuck", "job 12: class hang, suspect nodes n7")
 }
+
+func TestAProfilesWatchHoldsForItsProgramAlone(t *testing.T) {
+	t.Parallel()
+	s := rig.Local(t)
+	s.Write("rankwatch.toml", "[profile.impatient]\nmatch = { program = \"solver\" }\nwatch = { max_silence = \"1s\", retries = 0 }\n")
+	for _, program := range []string{"solver", "other"} {
+		s.Write("bin/"+program, "#!/usr/bin/env python3\nimport os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.05)\n")
+	}
+	other := s.Start("rankwatch", "run", "other")
+	s.Run("rankwatch", "run", "solver").Exits(124)
+	s.Write("go", "")
+	other.Exits(0)
+}

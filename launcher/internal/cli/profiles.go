@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -54,7 +55,7 @@ func (in *invocation) showProfile(c *cli.Context) error {
 func (in *invocation) checkProfiles(c *cli.Context) error {
 	named := c.Args().Slice()
 	var files configFiles
-	if err := files.addAll(named...); err != nil {
+	if err := files.addAll(slices.DeleteFunc(slices.Clone(named), schedulers.IsFile)...); err != nil {
 		return err
 	}
 	for _, refusal := range files.refusals {
@@ -63,6 +64,11 @@ func (in *invocation) checkProfiles(c *cli.Context) error {
 	catalog, err := profile.Load(files.files)
 	if err == nil {
 		_, err = logscan.NewSet(catalog.Signatures)
+	}
+	for _, name := range named {
+		if schedulers.IsFile(name) {
+			err = errors.Join(err, schedulers.Check(name))
+		}
 	}
 	if len(named) == 0 {
 		named = files.names()

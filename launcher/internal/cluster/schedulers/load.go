@@ -61,20 +61,38 @@ func (a *additions) load(folder string, origin trust.Origin) {
 		if filepath.Ext(entry.Name()) != ".toml" || strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		file := filepath.Join(folder, entry.Name())
-		data, err := trust.Read(file, origin, maxFileSize)
+		tables, err := readTables(filepath.Join(folder, entry.Name()), origin)
 		if err != nil {
 			a.mistakes = append(a.mistakes, err)
-			continue
-		}
-		tables, err := parseTables(data)
-		if err != nil {
-			a.mistakes = append(a.mistakes, fmt.Errorf("%s is not used: %w", file, err))
 		}
 		for _, t := range tables {
 			a.add(t)
 		}
 	}
+}
+
+func readTables(file string, origin trust.Origin) ([]*table, error) {
+	data, err := trust.Read(file, origin, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := parseTables(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not used: %w", file, err)
+	}
+	return tables, nil
+}
+
+// IsFile reports whether a file stands where those of schedulers do.
+func IsFile(file string) bool {
+	whole, _ := filepath.Abs(file)
+	return filepath.Base(filepath.Dir(whole)) == "schedulers"
+}
+
+// Check returns what is wrong with a scheduler's file.
+func Check(file string) error {
+	_, err := readTables(file, trust.Named)
+	return err
 }
 
 const slurmID = "slurm"

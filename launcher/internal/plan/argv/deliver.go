@@ -248,7 +248,14 @@ func (d *deliverer) forward(st *stage) {
 func (st *stage) isClean() bool {
 	_, value := st.variable("clean")
 	return !slices.Contains([]string{"", "0", "false", "all"}, strings.ToLower(value)) ||
-		slices.ContainsFunc(st.sections, func(s section) bool { return s.has("clean") || s.has("clean-own") })
+		slices.ContainsFunc(st.sections, func(s section) bool { return s.has("clean") || s.has("clean-own") || st.filtersIn(s) })
+}
+
+// filtersIn reports whether an option that usually sets a variable removes some instead, as Flux's --env=-* does.
+func (st *stage) filtersIn(s section) bool {
+	return slices.ContainsFunc(s.all("set"), func(o option) bool {
+		return slices.ContainsFunc(strings.Fields(st.Filters), func(start string) bool { return strings.HasPrefix(o.value(), start) })
+	})
 }
 
 // forwardByOption names each variable in the way that the tool's table gives.
@@ -276,7 +283,7 @@ func (d *deliverer) standing(s section, except string) []assignment {
 // forwardIn adds the words of a template to a section, once for each name.
 func (d *deliverer) forwardIn(st *stage, s section, template string, names []string) {
 	at := s.start
-	if st.Assigns {
+	if st.Assigns || st.Filters != "" {
 		at = s.end
 	}
 	for _, name := range names {

@@ -69,6 +69,12 @@ func TestDeliver(t *testing.T) {
 		{ompi + "./job-x.sh", set, "A=1 ./job-x.sh", "add -x A"},
 		{"mpirun -host a,b app", set, "A=1 mpirun -host a,b app", "cannot tell which MPI"},
 
+		{"flux run -n2 --env=B=2 app", set, "A=1 flux run -n2 --env=B=2 app", ""},
+		{"flux run '--env=-*' --env=PATH -n2 app", set, "A=1 flux run '--env=-*' --env=PATH -n2 --env=A app", ""},
+		{"flux run --env-remove A -- app", set, "A=1 flux run --env-remove A --env=A -- app", ""},
+		{"flux run --env-file=rules --env=A=0 app", set, "A=1 flux run --env-file=rules --env=A=0 app", ""},
+		{"flux run --env-file=rules --env=A=0 app", force, "A=1 flux run --env-file=rules --env=A app", ""},
+
 		{"mpiexec -ppn 2 app", set, "A=1 mpiexec -ppn 2 app", ""},
 		{"mpiexec -genvnone a : b", set, "A=1 mpiexec -genv A 1 -genvnone a : b", ""},
 		{"mpiexec -genv A 0 a : -env A=0 b", force, "A=1 mpiexec a : b", ""},

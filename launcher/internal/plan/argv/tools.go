@@ -29,6 +29,7 @@ const (
 type spec struct {
 	Kind, Like, Verbs, Forward, Outputs, Environment string
 	ForwardOwn                                       string `toml:"forward_own"`
+	Filters                                          string
 	Words, Sections, Valued, Assigns                 bool
 	Drops, Global, Fields, SSH, Allocates            bool
 	RankOnly                                         string `toml:"rank_only"`
