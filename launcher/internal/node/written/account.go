@@ -87,7 +87,7 @@ func Start() Meter {
 	if hasReapedChildren() {
 		before, _ = usageOfChildren(os.Getpid())
 	}
-	return Meter{fileClock(), before}
+	return Meter{fileClockAfter(processStart), before}
 }
 
 // hasReapedChildren spares the first launch a file for each thread.
@@ -110,6 +110,19 @@ func fileClock() time.Time {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // It fails only for an unknown clock.
 	return time.Unix(now.Unix())
+}
+
+var processStart = time.Now()
+
+// fileClockAfter waits until fileClock has passed a moment. Until then, an input file that was
+// written just before that moment would have the same stamp as one that the job writes.
+func fileClockAfter(moment time.Time) time.Time {
+	// The limit is for a clock that has been set back.
+	const longestLag = 50 * time.Millisecond
+	for fileClock().Before(moment) && time.Since(moment) < longestLag {
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: 100e3}, nil)
+	}
+	return fileClock()
 }
 
 // maxQuestionDelay is how long a question may take to reach a node.
