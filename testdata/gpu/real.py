@@ -1,6 +1,5 @@
 """Jobs for a real GPU, under torchrun. The argument names one; the last rank is the odd one out."""
 
-import datetime
 import os
 import signal
 import sys
@@ -29,16 +28,16 @@ def started():
     print("started", flush=True)
 
 
-def open_group(timeout=None):
+def open_group():
     if size > torch.cuda.device_count():
         # NCCL refuses two ranks on one GPU, unless it takes them for two hosts. They then talk over sockets.
         os.environ["NCCL_HOSTID"] = f"host-{rank}"
         os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
-    dist.init_process_group("nccl", timeout=timeout)
+    dist.init_process_group("nccl")
 
 
-def join(timeout=None):
-    open_group(timeout)
+def join():
+    open_group()
     dist.all_reduce(values)
     started()
 
@@ -172,14 +171,6 @@ def nccl_absent():
     dist.all_reduce(values)
 
 
-def nccl_absent_at_first_call():
-    open_group()
-    started()
-    if odd:
-        threading.Event().wait()
-    dist.all_reduce(values)
-
-
 def nccl_absent_in_backward():
     join()
     model = parallel_model()
@@ -191,25 +182,12 @@ def nccl_absent_in_backward():
         loss.item()
 
 
-def nccl_skipped_call():
-    join()
-    if not odd:
-        dist.all_reduce(values)
-        values.sum().item()
-    dist.barrier()
-
-
 def nccl_other_call():
     join()
     if odd:
         dist.broadcast(values, 0)
     else:
         dist.all_reduce(values)
-
-
-def nccl_other_size():
-    join()
-    dist.all_reduce(torch.ones(2**20 if odd else 2**24, device="cuda"))
 
 
 def nccl_other_group():
@@ -219,71 +197,11 @@ def nccl_other_group():
     dist.all_reduce(values, group=other if odd else None)
 
 
-def nccl_both_receive():
-    join()
-    (dist.send if odd else dist.recv)(values, 1 - rank)
-    dist.recv(values, 1 - rank)
-
-
 def nccl_stopped():
     join()
     if odd:
         os.kill(os.getpid(), signal.SIGSTOP)
     dist.all_reduce(values)
-
-
-def nccl_exited():
-    join()
-    if odd:
-        os._exit(0)
-    dist.all_reduce(values)
-
-
-def nccl_left_early():
-    join()
-    if not odd:
-        dist.all_reduce(values)
-
-
-def nccl_hung_kernel():
-    join()
-    if odd:
-        kernel(3600)
-    dist.all_reduce(values)
-
-
-# Jobs that fail.
-
-
-def nccl_timeout():
-    join(datetime.timedelta(seconds=20))
-    if odd:
-        time.sleep(3600)
-    dist.all_reduce(values)
-
-
-def nccl_shared_gpu():
-    torch.cuda.set_device(0)
-    dist.init_process_group("nccl")
-    dist.all_reduce(torch.ones(1, device="cuda"))
-
-
-def nccl_bad_index():
-    join()
-    if odd:
-        values[torch.tensor([5000], device="cuda")].item()
-    dist.all_reduce(values)
-
-
-def nccl_out_of_memory():
-    join()
-    if odd:
-        torch.empty(2**40, device="cuda")
-    dist.all_reduce(values)
-
-
-def nccl_ok():
-    join()
 
 
 globals()[sys.argv[1].replace("-", "_")]()

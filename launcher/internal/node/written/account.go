@@ -87,7 +87,7 @@ func Start() Meter {
 	if hasReapedChildren() {
 		before, _ = usageOfChildren(os.Getpid())
 	}
-	return Meter{fileClockAfter(processStart), before}
+	return Meter{fileClockAfter(stampAtStart), before}
 }
 
 // hasReapedChildren spares the first launch a file for each thread.
@@ -105,21 +105,26 @@ func (m Meter) Read() Account {
 	return account
 }
 
-// fileClock reads the clock that stamps files, which lags time.Now by some milliseconds.
+// fileClock returns the stamp that a file gets now, which lags time.Now by some milliseconds.
+// A new pipe shows it. Since Linux 6.13 it can be ahead of the coarse clock.
 func fileClock() time.Time {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // It fails only for an unknown clock.
-	return time.Unix(now.Unix())
+	var now unix.Stat_t
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now.Ctim) // for a process that may open no more files
+	var ends [2]int
+	if unix.Pipe2(ends[:], unix.O_CLOEXEC) == nil {
+		_ = unix.Fstat(ends[0], &now)
+		_, _ = unix.Close(ends[0]), unix.Close(ends[1])
+	}
+	return time.Unix(now.Ctim.Unix())
 }
 
-var processStart = time.Now()
+var stampAtStart = fileClock()
 
-// fileClockAfter waits until fileClock has passed a moment. Until then, an input file that was
-// written just before that moment would have the same stamp as one that the job writes.
-func fileClockAfter(moment time.Time) time.Time {
-	// The limit is for a clock that has been set back.
-	const longestLag = 50 * time.Millisecond
-	for fileClock().Before(moment) && time.Since(moment) < longestLag {
+// fileClockAfter waits until fileClock has moved on from a stamp. Until then, an input file
+// that was written just before would have the same stamp as one that the job writes.
+func fileClockAfter(stamp time.Time) time.Time {
+	const longestTick = 20 * time.Millisecond
+	for began := time.Now(); fileClock().Equal(stamp) && time.Since(began) < longestTick; {
 		_ = unix.Nanosleep(&unix.Timespec{Nsec: 100e3}, nil)
 	}
 	return fileClock()
