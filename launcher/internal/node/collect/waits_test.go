@@ -123,7 +123,7 @@ func TestALockLeadsToTheRankThatHoldsIt(t *testing.T) {
 			folder := t.TempDir()
 			node := []ranks.Rank{startPython(t, 0, folder, c.holder), startPython(t, 1, folder, want), startPython(t, 2, folder, want)}
 			found := awaitWaits(t, func(found []evidence.Wait) bool {
-				return len(found) == 2 && found[0].Kind == job.WaitTimer && found[1].Ranks.String() == "1-2" && found[1].Kind == job.WaitLock
+				return len(found) == 2 && found[0].Kind == job.WaitTimer && found[1].Ranks.String() == "1-2" && found[1].Kind == job.WaitLock && !found[1].For.Empty()
 			}, node)[1]
 			if !matches(c.target, phrase.Target(found.Target)) || found.For.String() != "0" || found.NeedsThem != c.needsThem || found.Hopeless {
 				t.Errorf("got %+v", found)
