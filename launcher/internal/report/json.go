@@ -1,7 +1,6 @@
 package report
 
 import (
-	"bufio"
 	"encoding/json"
 	"io"
 	"reflect"
@@ -11,15 +10,12 @@ import (
 
 // JSON writes a document, indented. Empty lists and maps are [] and {}, never null.
 func JSON(w io.Writer, document any) error {
-	out := bufio.NewWriter(w)
-	encoder := json.NewEncoder(&indenter{out: out})
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	document = secret.Value(document)
 	fill(reflect.ValueOf(&document).Elem())
-	if err := encoder.Encode(document); err != nil {
-		return err
-	}
-	return out.Flush()
+	return encoder.Encode(document)
 }
 
 // fill replaces the nil slices and maps in v with empty ones. It copies

@@ -83,15 +83,17 @@ func (r *rank) readView(this *sampling) (*view, error) {
 // readSpace lets the samples of one dump share the rank's mappings, which are the largest thing to read,
 // for as long as its addresses add up to the same size.
 func (r *rank) readSpace(this *sampling) (*unwind.Space, error) {
-	size := proc.AddressPages(r.process.PID)
-	if this.followsUp() && r.dumped.space != nil && r.dumped.size == size {
+	pid := r.process.PID
+	if this.followsUp() && r.dumped.space != nil && r.dumped.size == proc.AddressPages(pid) {
 		return r.dumped.space, nil
 	}
-	space, err := this.cache.Space(r.process.PID)
 	r.dumped = sizedSpace{}
-	if this.Full {
-		r.dumped = sizedSpace{space, size}
+	if !this.Full {
+		return this.cache.Space(pid)
 	}
+	size := proc.AddressPages(pid)
+	space, err := this.cache.Space(pid)
+	r.dumped = sizedSpace{space, size}
 	return space, err
 }
 
