@@ -67,6 +67,11 @@ func (s stream) is(kind os.FileMode) bool {
 	return err == nil && info.Mode().Type() == kind
 }
 
+func (s stream) leadsTo(file os.FileInfo) bool {
+	info, err := os.Stat(s.path())
+	return err == nil && os.SameFile(info, file)
+}
+
 const regularFile os.FileMode = 0
 
 // consumer returns the program that takes what is written to a pipe as data, or
@@ -174,11 +179,47 @@ func (s surroundings) filesBehind(out stream, depth int) (files []string) {
 		if s.isAncestor(reader) {
 			continue
 		}
-		for _, d := range proc.Descriptors(reader.PID) {
-			if d.OpenFor(proc.Writing) && (d.Number == 1 || d.Number > 2 && reader.Name == "tee") {
-				files = append(files, s.filesBehind(stream{d}, depth+1)...)
-			}
+		for _, next := range outputsOf(reader) {
+			files = append(files, s.filesBehind(next, depth+1)...)
 		}
 	}
 	return files
+}
+
+// outputsOf returns the streams to which a reader passes its input on. Those of tee are told by its
+// arguments, since it also holds whatever its shell had open, and that may be the job's data.
+func outputsOf(reader proc.Process) (outputs []stream) {
+	var named []os.FileInfo
+	args := proc.Args(reader.PID)
+	if reader.Name == "tee" && len(args) > 0 {
+		for _, arg := range args[1:] {
+			if info, err := os.Stat(pathAsSeenBy(reader.PID, arg)); err == nil {
+				named = append(named, info)
+			}
+		}
+	}
+	for _, d := range proc.Descriptors(reader.PID) {
+		out := stream{d}
+		if d.OpenFor(proc.Writing) && (d.Number == 1 || d.Number > 2 && slices.ContainsFunc(named, out.leadsTo)) {
+			outputs = append(outputs, out)
+		}
+	}
+	return outputs
+}
+
+// pathAsSeenBy returns a path to what a name means to another process.
+func pathAsSeenBy(pid int, name string) string {
+	if name == "/dev/stderr" {
+		name = "/dev/fd/2"
+	}
+	for _, folder := range []string{"/dev/fd/", "/proc/self/fd/"} {
+		if number, ok := strings.CutPrefix(name, folder); ok {
+			return proc.Path(pid, "fd/"+number)
+		}
+	}
+	if path.IsAbs(name) {
+		return name
+	}
+	// Joining would take a leading .. for the parent of the link.
+	return proc.Path(pid, "cwd") + "/" + name
 }
