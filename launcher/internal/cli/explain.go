@@ -33,12 +33,14 @@ type explanation struct {
 	Unset     []string          `json:"unset"`
 	Origins   map[string]string `json:"origins"`
 	// Kept holds the user's exported values that beat a profile.
-	Kept     job.Env           `json:"kept"`
-	Command  []string          `json:"command"`
-	Ladder   []record.Fallback `json:"ladder"`
-	Options  []explainedOption `json:"options"`
-	Hooks    []explainedHook   `json:"hooks"`
-	Warnings []string          `json:"warnings"`
+	Kept    job.Env           `json:"kept"`
+	Command []string          `json:"command"`
+	Ladder  []record.Fallback `json:"ladder"`
+	Options []explainedOption `json:"options"`
+	// Watch holds every option that differs from its default, whatever set it.
+	Watch    []assignment    `json:"watch"`
+	Hooks    []explainedHook `json:"hooks"`
+	Warnings []string        `json:"warnings"`
 }
 
 // explainedOption is an option of run that a profile sets.
@@ -61,7 +63,7 @@ func (loaded config) explainOptions(plan profile.Plan) []explainedOption {
 	options := []explainedOption{}
 	for _, key := range slices.Sorted(maps.Keys(plan.Watch)) {
 		setting := plan.Watch[key]
-		options = append(options, explainedOption{key, setting.Value, setting.Profile, !slices.Contains(loaded.given, key)})
+		options = append(options, explainedOption{key, setting.Value, setting.Profile, !loaded.isGiven(key)})
 	}
 	return options
 }
@@ -76,12 +78,20 @@ func (loaded config) explainHooks() []explainedHook {
 	return slices.DeleteFunc(all, func(hook explainedHook) bool { return len(hook.Command) == 0 })
 }
 
-func (o explainedOption) String() string {
-	origin := "profile " + o.Profile
-	if !o.Applies {
-		origin += ", which your flag or variable beats"
+// optionLines also has the profiles' options that change nothing, since a user may expect them to.
+func (e explanation) optionLines() []string {
+	all := slices.Clone(e.Watch)
+	for _, option := range e.Options {
+		a := assignment{option.Key, option.Value, "profile " + option.Profile}
+		if !option.Applies {
+			a.Source += ", which your flag or variable beats"
+		}
+		if !slices.ContainsFunc(e.Watch, func(shown assignment) bool { return shown.Key == a.Key && shown.Source == a.Source }) {
+			all = append(all, a)
+		}
 	}
-	return fmt.Sprintf("%s = %v  (%s)", o.Key, o.Value, origin)
+	slices.SortStableFunc(all, byKey)
+	return asLines(all)
 }
 
 func (h explainedHook) String() string {
@@ -122,7 +132,7 @@ func (in *invocation) explain(c *cli.Context) error {
 		Platforms: j.Facts.Platforms, Profiles: attempt.Plan.Profiles, Env: attempt.Plan.Env, Unset: attempt.Plan.Unset, Origins: attempt.Plan.Origins,
 		Kept: attempt.Plan.Kept, Command: attempt.Args,
 		Ladder: j.Ladder(tried), Warnings: slices.Concat(attempt.Warnings, j.Lint()),
-		Options: loaded.explainOptions(j.Plan), Hooks: loaded.explainHooks(),
+		Options: loaded.explainOptions(j.Plan), Watch: loaded.changedOptions(j.Plan), Hooks: loaded.explainHooks(),
 	}
 	if loaded.distrust != "" {
 		e.Warnings = append(e.Warnings, loaded.distrust)
@@ -171,7 +181,7 @@ func (e explanation) lines(j *prepare.Job, commandChanged bool) []string {
 		fallbacks = append(fallbacks, fmt.Sprintf("%d. %s", i+1, report.FallbackInFull(fallback)))
 	}
 	section("variables:", variables)
-	section("options:", asLines(e.Options))
+	section("options:", e.optionLines())
 	section("hooks:", asLines(e.Hooks))
 	if j.First() != nil {
 		section("cure:", []string{report.StartingWithCure(j.StartingCure())})
