@@ -58,6 +58,7 @@ func (in *invocation) run(c *cli.Context) error {
 	}
 	loaded.signatures.Prepare()
 	pool := fanout.NewPool()
+	pool.Warn = func(line string) { in.printer.Say("warning: %s", line) }
 	defer pool.Close()
 	prepared, err := loaded.prepare(in.command, env, pool)
 	if err != nil {

@@ -114,7 +114,7 @@ func (p *Pool) open(members []*peer, route cluster.Route) {
 	}
 	p.groups[g] = true
 	g.way.open++
-	g.way.starts++
+	g.way.budget.starts.Add(1)
 	if g.way.traits.TakesMany() {
 		p.launches++
 	}

@@ -35,6 +35,9 @@ type Failure struct {
 
 // Pool keeps one agent on each node that it has been asked about.
 type Pool struct {
+	// Warn, if it is set before the first question, gets a line when the pool has to stop starting agents.
+	Warn func(line string)
+
 	dial dialer
 	ping func(ctx context.Context, hosts []string, port int) map[string]reach.Ping
 	now  func() time.Time
@@ -54,7 +57,8 @@ type Pool struct {
 	number, launches int
 	opened           int // groups, ever
 	closed           bool
-	second           *Pool
+	// A pool has a second, or is that of a first.
+	first, second *Pool
 }
 
 // peer is what the pool knows of one node.
@@ -98,7 +102,7 @@ func (p *Pool) Second() *Pool {
 	defer p.mu.Unlock()
 	if p.second == nil {
 		p.second = NewPool()
-		p.second.closed = p.closed
+		p.second.first, p.second.closed = p, p.closed
 	}
 	return p.second
 }
@@ -212,6 +216,7 @@ func (p *Pool) collect(peers []*peer, timeout time.Duration, cancelled bool) (ma
 			continue
 		}
 		failures[e.Name] = e.whySilent(timeout)
+		p.warnIfSpent(e)
 		if !cancelled {
 			e.misses++
 		}
@@ -219,9 +224,9 @@ func (p *Pool) collect(peers []*peer, timeout time.Duration, cancelled bool) (ma
 	for _, way := range p.ways {
 		way.endQuestion(p.now())
 	}
-	// Only a new launch tells a dead node from a slow agent.
+	// Only a new launch tells a dead node from a slow agent. Where none is left, the group's other agents would be lost too.
 	for _, e := range peers {
-		if e.group != nil && e.greeted && e.misses >= maxMisses {
+		if e.group != nil && e.greeted && e.misses >= maxMisses && !e.way.isSpent() {
 			p.split(e.group, func(e *peer) bool { return e.misses > 0 })
 		}
 	}

@@ -34,8 +34,9 @@ type way struct {
 	traits cluster.Traits // of route
 	// works is set while an agent runs on it, and once a command has got through for this question.
 	works bool
-	// open counts its groups, starts all that it ever had, and probes those of this question.
-	open, starts, probes int
+	// open counts its groups, and probes those of this question.
+	open, probes int
+	budget       *budget
 	// refusal runs from the first command that did not get through to the next that does.
 	refusal   backoff
 	complaint string
@@ -44,7 +45,7 @@ type way struct {
 func (p *Pool) wayTo(node Node) *way {
 	key := routeKey(node)
 	if p.ways[key] == nil {
-		w := &way{}
+		w := &way{budget: p.budgetFor(node)}
 		w.use(node.Route)
 		for route := node.Route; route != nil; route = route.Traits().Fallback {
 			w.routes = append(w.routes, route)
@@ -75,7 +76,9 @@ func (w *way) refused(complaint string, now time.Time) {
 
 func (w *way) isFailing() bool { return !w.works && !w.refusal.since.IsZero() }
 
-func (w *way) isSpent() bool { return w.traits.MaxStarts > 0 && w.starts >= w.traits.MaxStarts }
+func (w *way) isSpent() bool {
+	return w.traits.MaxStarts > 0 && w.budget.starts.Load() >= int64(w.traits.MaxStarts)
+}
 
 // isShut reports whether nothing more will be started on the way for this question.
 func (w *way) isShut(now time.Time) bool {

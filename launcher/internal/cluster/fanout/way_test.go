@@ -113,6 +113,30 @@ func TestARunKeepsToItsBudgetOfSteps(t *testing.T) {
 	}
 }
 
+func TestSecondAgentsComeOutOfTheSameBudget(t *testing.T) {
+	c := &site{}
+	pool, nodes := c.pool(t, 4)
+	pool.Second().dial = c.dial
+	ask(pool, over(&routeWith{traits: cluster.Traits{NameVariable: "N", MaxStarts: 6}}, nodes))
+	ask(pool.Second(), over(&routeWith{traits: cluster.Traits{NameVariable: "N", MaxStarts: 6}}, nodes))
+	if c.launches != 6 {
+		t.Errorf("%d launches", c.launches)
+	}
+}
+
+func TestAgentsThatCannotBeReplacedAreKept(t *testing.T) {
+	c := &site{mute: map[string]bool{"n0": true}}
+	pool, nodes := c.pool(t, 2*firstGroups)
+	nodes = over(&routeWith{traits: cluster.Traits{NameVariable: "N", MaxStarts: firstGroups}}, nodes)
+	for range maxMisses + 1 {
+		pool.Ask(t.Context(), nodes, agent.Request{}, 50*time.Millisecond)
+	}
+	// n1 shares its step with the mute node.
+	if replies, failures := ask(pool, nodes[1:2]); len(replies) != 1 {
+		t.Error(failures)
+	}
+}
+
 func TestAnAgentThatCameByAnOldRouteIsClosed(t *testing.T) {
 	c := &site{}
 	pool, nodes := c.pool(t, 1)
