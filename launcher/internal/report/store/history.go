@@ -98,6 +98,11 @@ func newestFirst(a, b Summary) int {
 
 // History returns the runs that were entered below stateDir, newest first, and how many more cannot be found.
 func History(stateDir string) (runs []Summary, missing int, err error) {
+	if stateDir == "" {
+		return nil, 0, errors.New("there is no home folder, so no list of runs is kept; set XDG_STATE_HOME")
+	}
+	var folders refresher
+	folders.refresh(stateDir)
 	byFolder, err := readEntries(stateDir)
 	if err != nil {
 		return nil, 0, err
@@ -107,6 +112,7 @@ func History(stateDir string) (runs []Summary, missing int, err error) {
 	readers.SetLimit(maxReaders)
 	for folder, entries := range byFolder {
 		readers.Go(func() error {
+			folders.refresh(folder)
 			found := locate(folder, entries)
 			mutex.Lock()
 			defer mutex.Unlock()
@@ -121,9 +127,6 @@ func History(stateDir string) (runs []Summary, missing int, err error) {
 
 // readEntries returns the history's entries by their folders. One that cannot be read costs only itself.
 func readEntries(stateDir string) (map[string][]historyEntry, error) {
-	if stateDir == "" {
-		return nil, errors.New("there is no home folder, so no list of runs is kept; set XDG_STATE_HOME")
-	}
 	dir := filepath.Join(stateDir, historyFolder)
 	files, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -174,6 +177,7 @@ func locate(folder string, entries []historyEntry) []Summary {
 
 // Under returns the runs directly under root, newest first, whether or not they are in a history.
 func Under(root string) []Summary {
+	new(refresher).refresh(root)
 	root = usableRoot(root)
 	files, _ := os.ReadDir(root)
 	var runs []Summary

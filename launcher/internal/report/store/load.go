@@ -62,6 +62,7 @@ func decodeJSON(path string, data []byte, document any) error {
 // Latest returns the folder directly under root, which is usually Root, of the
 // last run to start among those that keep accepts. A nil keep accepts all.
 func Latest(root string, keep func(record.Run) bool) (dir string, err error) {
+	new(refresher).refresh(root)
 	root = usableRoot(root)
 	entries, err := os.ReadDir(root)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
