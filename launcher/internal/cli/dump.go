@@ -48,7 +48,7 @@ func (in *invocation) dump(c *cli.Context) error {
 	}
 	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	pool := fanout.NewPool()
+	pool := in.newPool()
 	closePool := sync.OnceFunc(pool.Close)
 	defer closePool()
 	running, err := in.findJob(ctx, c, pool, observe.Options{Dumper: loaded.watch.Dumper})
@@ -92,7 +92,7 @@ func (in *invocation) attach(c *cli.Context) error {
 	if err != nil || c.NArg() != 1 {
 		return errors.New("attach needs one rank, as in rankwatch attach --job 4711 17")
 	}
-	pool := fanout.NewPool()
+	pool := in.newPool()
 	defer pool.Close()
 	running, err := in.findJob(c.Context, c, pool, observe.Options{})
 	if err != nil {

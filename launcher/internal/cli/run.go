@@ -28,6 +28,13 @@ func (in *invocation) needCommand(c *cli.Context) error {
 	return nil
 }
 
+// newPool returns a pool whose warnings reach the user.
+func (in *invocation) newPool() *fanout.Pool {
+	pool := fanout.NewPool()
+	pool.Warn = func(line string) { in.printer.Say("warning: %s", line) }
+	return pool
+}
+
 // delayCollections spares a command's first second most of Go's garbage collections, which its few megabytes are not worth.
 func delayCollections() {
 	usual := debug.SetGCPercent(400)
@@ -57,8 +64,7 @@ func (in *invocation) run(c *cli.Context) error {
 		return err
 	}
 	loaded.signatures.Prepare()
-	pool := fanout.NewPool()
-	pool.Warn = func(line string) { in.printer.Say("warning: %s", line) }
+	pool := in.newPool()
 	defer pool.Close()
 	prepared, err := loaded.prepare(in.command, env, pool)
 	if err != nil {

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/term"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/text"
-	"rankwatch.example/rankwatch/launcher/internal/cluster/fanout"
 	"rankwatch.example/rankwatch/launcher/internal/cluster/observe"
 	"rankwatch.example/rankwatch/launcher/internal/judge/slow"
 	"rankwatch.example/rankwatch/launcher/internal/model/settings"
@@ -62,7 +61,7 @@ func (in *invocation) slow(c *cli.Context) error {
 	}
 	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	pool := fanout.NewPool()
+	pool := in.newPool()
 	defer pool.Close()
 	running, err := in.findJob(ctx, c, pool, observe.Options{})
 	if err != nil {

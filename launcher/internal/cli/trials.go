@@ -12,7 +12,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"rankwatch.example/rankwatch/launcher/internal/cluster/fanout"
 	"rankwatch.example/rankwatch/launcher/internal/cluster/observe"
 	"rankwatch.example/rankwatch/launcher/internal/cluster/schedulers"
 	"rankwatch.example/rankwatch/launcher/internal/experiment"
@@ -69,7 +68,7 @@ func (in *invocation) startTrials(c *cli.Context) (*trialRunner, error) {
 		runner.setup.Match.Library, runner.setup.Match.Version = libraries[0].Name, libraries[0].Version
 	}
 	runner.supervisor = supervise.Supervisor{
-		Version: version(), Printer: in.printer, Console: child.Open(in.printer, settings.Off, true), Pool: fanout.NewPool(), Signatures: loaded.signatures, Trial: true,
+		Version: version(), Printer: in.printer, Console: child.Open(in.printer, settings.Off, true), Pool: in.newPool(), Signatures: loaded.signatures, Trial: true,
 	}
 	// Standard output is the result's; each trial's own is in its folder.
 	return runner, runner.supervisor.Console.Mute()

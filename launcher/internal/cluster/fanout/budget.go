@@ -2,26 +2,37 @@ package fanout
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 )
 
-// budget counts the commands that were ever started on a way, for cluster.Traits.MaxStarts.
+// budget counts the commands that were ever started in one job, for cluster.Traits.MaxStarts.
 type budget struct {
 	starts atomic.Int64
 	warned atomic.Bool
 }
 
-// budgetFor returns the budget of a new way. A node's second agent takes its steps from the same job as its first.
+// budgetFor returns the budget of a new way. All ways into one job share it, those of second agents too,
+// because Slurm numbers the steps of all components of a heterogeneous job with one counter.
 func (p *Pool) budgetFor(node Node) *budget {
-	if p.first == nil {
-		return &budget{}
+	if p.first != nil {
+		p.first.mu.Lock()
+		defer p.first.mu.Unlock()
 	}
-	p.first.mu.Lock()
-	defer p.first.mu.Unlock()
-	if known := p.first.peers[node.Name]; known != nil {
-		return known.way.budget
+	for pool := p; pool != nil; pool = pool.first {
+		for key, known := range pool.ways {
+			if known.traits.MaxStarts > 0 && jobOf(key) == jobOf(routeKey(node)) {
+				return known.budget
+			}
+		}
 	}
 	return &budget{}
+}
+
+// jobOf returns the part of a route's key that names the job. The component and the step's resources follow a "+".
+func jobOf(key string) string {
+	job, _, _ := strings.Cut(key, "+")
+	return job
 }
 
 // warnIfSpent tells the user when a spent budget first leaves a node without an agent.
