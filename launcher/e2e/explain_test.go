@@ -53,3 +53,22 @@ watch = { on_hang = "hold", max_silence = "3h", dumper = "auto" }`)
 	equal(t, "an option of a file", document.Watch[7], "map[key:retries source:rankwatch.toml value:3]")
 	equal(t, "an option of a profile", document.Options[1], "map[applies:false key:max_silence profile:solver value:3h]")
 }
+
+func TestExplainNamesThePlaceThatSetEachVariable(t *testing.T) {
+	t.Parallel()
+	s := rig.Local(t)
+	s.Write(".config/rankwatch/mine.toml", `[watch]
+env = { A = 1, B = 1, C = 1, D = 1, PYTHONPATH = "/lib" }`)
+	// This file is not trusted, so it is not the source of PYTHONPATH, though its value is the same.
+	s.Write("rankwatch.toml", `[watch]
+env = ["B=2", "PYTHONPATH=/lib"]`)
+	s.Env = append(s.Env, "RANKWATCH_ENV=C=3")
+	mine := s.Path(".config/rankwatch/mine.toml")
+
+	var document struct{ Origins map[string]string }
+	s.Run("rankwatch", "explain", "--json", "--env", "D=1", "true").Exits(0).Decode(&document)
+	for name, want := range map[string]string{"A": mine, "B": "rankwatch.toml", "C": "RANKWATCH_ENV", "D": "--env", "PYTHONPATH": mine} {
+		equal(t, "the origin of "+name, document.Origins[name], want)
+	}
+	s.Run("rankwatch", "explain", "true").Exits(0).Says(`\n  B=2  \(rankwatch.toml\)`).Lacks(`\(--env\)`)
+}

@@ -28,9 +28,9 @@ type config struct {
 	*profile.Catalog
 	// watch lacks what profiles set, which depends on the job: see prepare.
 	watch settings.Watch
-	// given are the options that a variable or a flag has set, each beating those before it.
-	given      []assignment
-	files      configFiles
+	// given are the keys of the options that a variable or a flag has set.
+	given      []string
+	files      []string
 	signatures *logscan.Set
 	// distrust is one line on what untrusted files did not get, or "".
 	distrust string
@@ -67,7 +67,7 @@ func (in *invocation) load(c *cli.Context) (config, error) {
 		return config{}, err
 	}
 	loaded := config{
-		Catalog: catalog, watch: catalog.Watch, files: files, signatures: signatures,
+		Catalog: catalog, watch: catalog.Watch, files: files.names(), signatures: signatures,
 		distrust: files.describeDistrust(catalog.Withheld),
 	}
 	if err := loaded.readVariablesAndFlags(c); err != nil {
@@ -90,7 +90,8 @@ func (in *invocation) load(c *cli.Context) (config, error) {
 func (loaded *config) readVariablesAndFlags(c *cli.Context) error {
 	problems := &multierror.Error{ErrorFormat: func(errs []error) string { return errors.Join(errs...).Error() }}
 	set := func(source string, option settings.Option, value any) {
-		loaded.given = append(loaded.given, assignment{option.Key, value, source})
+		loaded.given = append(loaded.given, option.Key)
+		loaded.Assignments = append(loaded.Assignments, profile.Assignment{Key: option.Key, Value: value, Source: source})
 		if err := loaded.watch.Set(option.Key, value); err != nil {
 			problems = multierror.Append(problems, fmt.Errorf("%s: %w", source, err))
 		}
@@ -113,7 +114,7 @@ func (loaded *config) readVariablesAndFlags(c *cli.Context) error {
 }
 
 func (loaded config) isGiven(key string) bool {
-	return slices.ContainsFunc(loaded.given, func(a assignment) bool { return a.Key == key })
+	return slices.Contains(loaded.given, key)
 }
 
 // learnSecrets has the credentials in the settings hidden, should the job print them.

@@ -15,7 +15,7 @@ import (
 func (in *invocation) doctor(c *cli.Context) error {
 	var results []doctor.Result
 	if loaded, err := in.load(c); err == nil {
-		results = []doctor.Result{{Check: agent.Check{Name: "config", Found: cmp.Or(strings.Join(loaded.files.names(), ", "), "built-in profiles only")}}}
+		results = []doctor.Result{{Check: agent.Check{Name: "config", Found: cmp.Or(strings.Join(loaded.files, ", "), "built-in profiles only")}}}
 	} else {
 		for problem := range strings.Lines(strings.TrimSpace(err.Error())) {
 			check := agent.Check{Name: "config", Found: strings.TrimSpace(problem), Fix: "correct it"}

@@ -1,27 +1,18 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/BurntSushi/toml"
-
-	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/settings"
 	"rankwatch.example/rankwatch/launcher/internal/plan/profile"
 )
 
-// assignment is the value that one place gives to an option of run, as it is written there.
-type assignment struct {
-	Key   string `json:"key"`
-	Value any    `json:"value"`
-	// Source is a file's name, "profile NAME", a variable's name or a flag.
-	Source string `json:"source"`
-}
+// assignment is one as explain shows it.
+type assignment profile.Assignment
 
 // plainValue writes a variable as NAME=VALUE. Until then it is a job.Env, so that a credential is hidden by its name.
 func (a assignment) plainValue() any {
@@ -49,10 +40,8 @@ func (a assignment) parts() map[string]assignment {
 	if a.Key != "env" {
 		return map[string]assignment{a.Key: a}
 	}
-	var watch settings.Watch
-	_ = watch.Set(a.Key, a.Value) // load has checked it
 	parts := map[string]assignment{}
-	for name, value := range watch.Env {
+	for name, value := range profile.Assignment(a).Variables() {
 		parts["env "+name] = assignment{a.Key, job.Env{name: value}, a.Source}
 	}
 	return parts
@@ -61,19 +50,13 @@ func (a assignment) parts() map[string]assignment {
 // changedOptions returns the assignments that hold for a job and differ from the defaults, sorted by key.
 func (loaded config) changedOptions(plan profile.Plan) []assignment {
 	last := map[string]assignment{}
-	for _, file := range loaded.files.files {
-		for key, value := range watchTableOf(file) {
-			parts := assignment{key, value, file.Name}.parts()
-			// What the catalog lacks was beaten by a later file, or withheld from an untrusted one.
-			maps.DeleteFunc(parts, func(_ string, a assignment) bool { return a.changes(loaded.Watch) })
-			maps.Copy(last, parts)
-		}
+	for _, a := range loaded.Assignments {
+		maps.Copy(last, assignment(a).parts())
 	}
 	for key, setting := range plan.Watch {
-		last[key] = assignment{key, setting.Value, "profile " + setting.Profile}
-	}
-	for _, given := range loaded.given {
-		maps.Copy(last, given.parts())
+		if !loaded.isGiven(key) {
+			last[key] = assignment{key, setting.Value, "profile " + setting.Profile}
+		}
 	}
 	changed := []assignment{}
 	for _, name := range slices.Sorted(maps.Keys(last)) {
@@ -82,10 +65,4 @@ func (loaded config) changedOptions(plan profile.Plan) []assignment {
 		}
 	}
 	return changed
-}
-
-func watchTableOf(file profile.File) map[string]any {
-	var document struct{ Watch map[string]any }
-	_, _ = toml.NewDecoder(text.Decode(bytes.NewReader(file.Data))).Decode(&document) // load has checked it
-	return document.Watch
 }

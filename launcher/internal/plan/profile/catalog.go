@@ -23,6 +23,9 @@ type Catalog struct {
 	Signatures map[string]logscan.Spec // the user's own
 	// Withheld is what untrusted files asked for and do not get, in the order read.
 	Withheld []Withheld
+	// Assignments say where options were set, each beating those before it. Loading
+	// notes what the [watch] tables were allowed, and the caller adds its variables and flags.
+	Assignments []Assignment
 	// ConfigNamedIn is the file that set Watch.Config.
 	ConfigNamedIn string
 

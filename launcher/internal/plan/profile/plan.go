@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +17,7 @@ type Plan struct {
 	Env      job.Env
 	Unset    []string
 	// Origins says of each name in Env and Unset where it comes from:
-	// "profile x", "--env" or "fallback x".
+	// "profile x", "fallback x", or the Source of an Assignment to env.
 	Origins map[string]string
 	// Kept holds the user's exported values that beat a profile.
 	Kept job.Env
@@ -29,8 +30,8 @@ type Plan struct {
 }
 
 // Plan chooses the variables of a job. From weakest to strongest: the profiles
-// that match, what the user exported, the named profiles, and flagEnv.
-func (c *Catalog) Plan(facts job.Facts, named []string, flagEnv job.Env) (Plan, error) {
+// that match, what the user exported, the named profiles, and the option env.
+func (c *Catalog) Plan(facts job.Facts, named []string, optionEnv job.Env) (Plan, error) {
 	plan := Plan{Profiles: []string{}, Env: job.Env{}, Origins: map[string]string{}, Kept: job.Env{}, Watch: map[string]Setting{}}
 	s := situation{Facts: facts, present: facts.Env}
 	files := slices.DeleteFunc(libraryFiles(), func(file string) bool {
@@ -58,8 +59,9 @@ func (c *Catalog) Plan(facts job.Facts, named []string, flagEnv job.Env) (Plan, 
 			plan.applyNamed(p, c.resolve(p, s), facts)
 		}
 	}
-	for name, value := range flagEnv {
-		plan.set(name, value, "--env")
+	sources := c.variableSources()
+	for name, value := range optionEnv {
+		plan.set(name, value, cmp.Or(sources[name], "--env"))
 	}
 	return plan, nil
 }

@@ -3,6 +3,7 @@ package profile
 import (
 	"slices"
 
+	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/settings"
 )
 
@@ -13,6 +14,34 @@ type watchTable map[string]any
 type Setting struct {
 	Value   any
 	Profile string
+}
+
+// Assignment is the value that one place gives to an option of run, for settings.Watch.Set.
+type Assignment struct {
+	Key   string `json:"key"`
+	Value any    `json:"value"`
+	// Source is a file's name, "profile NAME", a variable's name or a flag.
+	Source string `json:"source"`
+}
+
+// Variables returns what an assignment to env sets, and nothing for any other option.
+func (a Assignment) Variables() job.Env {
+	var watch settings.Watch
+	if a.Key != "env" || watch.Set(a.Key, a.Value) != nil {
+		return nil
+	}
+	return watch.Env
+}
+
+// variableSources names the place that last set each variable of the option env.
+func (c *Catalog) variableSources() map[string]string {
+	sources := map[string]string{}
+	for _, a := range c.Assignments {
+		for name := range a.Variables() {
+			sources[name] = a.Source
+		}
+	}
+	return sources
 }
 
 // notInProfiles are the options that decide which profiles apply, or that a profile has a key of its own for.
@@ -42,6 +71,7 @@ func (c *Catalog) readWatch(p place, table map[string]any) {
 		if err := c.Watch.Set(key, value); err != nil {
 			p.at(key).fail("%v", err)
 		}
+		c.Assignments = append(c.Assignments, Assignment{key, value, p.file})
 		if key == "config" && c.Watch.Config != "" {
 			c.ConfigNamedIn = p.file
 		}
