@@ -161,6 +161,14 @@ func TestTorchrunRestartsTheWorkersThatWereStuck(t *testing.T) {
 	run.Exits(0).Says("suspect: rank 1", "finished")
 }
 
+func TestARankWhoseTriesToConnectKeepFailingIsAProvenHang(t *testing.T) {
+	s, run := frameworkJob{srunPython, "wrong-port", 2}.run(t)
+	run.Exits(124).Says("0-2 in init_process_group")
+	attempt := s.Record("").Attempts[0]
+	equal(t, "the certainty", string(attempt.Certainty), "proven")
+	equal(t, "it was watched for longer than PyTorch pauses", attempt.Seconds > 90, true)
+}
+
 func TestAStuckLoaderWorkersLineIsInTheReport(t *testing.T) {
 	_, run := frameworkJob{spawn, "loader-stuck", 1}.run(t)
 	run.Exits(124).Says("suspect: rank 1", `wait_for_shard at plant.py:\d+`)

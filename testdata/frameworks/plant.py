@@ -6,6 +6,7 @@ A fault never returns. Each healthy oddity keeps its rank away from the others f
 import fcntl
 import os
 import queue
+import socket
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import time
 WHAT, RANK = sys.argv[1], int(sys.argv[2])
 PAUSE = 14
 STEP = 3
+KEPT = []
 
 
 def due(what: str, rank: int, step: int = STEP) -> bool:
@@ -33,6 +35,10 @@ def compute() -> None:
 def before_rendezvous(rank: int) -> None:
     if due("never-joins", rank):
         wait_for_shard()
+    if due("wrong-port", rank):
+        KEPT.append(socket.socket())  # bound but not listening, so every try is refused
+        KEPT[0].bind(("127.0.0.1", 0))
+        os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(KEPT[0].getsockname()[1]))
     if due("joins-after-work", rank):
         compute()
     if due("joins-after-sleep", rank):

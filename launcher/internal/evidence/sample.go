@@ -42,7 +42,9 @@ type Dump struct {
 	Groups []stack.Group `json:"groups"`
 	// Watched is for how long after the stacks the ranks' movement was measured.
 	// It is zero for stacks that someone else took.
-	Watched      time.Duration `json:"watched,omitempty"`
+	Watched time.Duration `json:"watched,omitempty"`
+	// StillFor is for how long the watch had by then seen the whole job stand still.
+	StillFor     time.Duration `json:"still_for,omitempty"`
 	Observations []Observation `json:"observations,omitempty"`
 }
 
@@ -58,13 +60,15 @@ func NewDump(stacks Sample, later ...Sample) *Dump {
 		activity  int
 		blindSpot *stack.BlindSpot
 		mayGoOn   bool
+		pause     time.Duration
 	}
 	moved := make(map[Process]measured, len(stacks.Processes))
 	for _, sample := range later {
 		dump.Watched = sample.Time.Sub(stacks.Time)
 		for _, process := range sample.Processes {
 			where := Process{Host: process.Host, PID: process.PID}
-			moved[where] = measured{max(moved[where].activity, slices.Index(byActivity, process.Movement)), process.BlindSpot, process.MayGoOn}
+			activity := max(moved[where].activity, slices.Index(byActivity, process.Movement))
+			moved[where] = measured{activity, process.BlindSpot, process.MayGoOn, max(moved[where].pause, process.Pause)}
 		}
 	}
 	dump.Processes = slices.Clone(stacks.Processes)
@@ -74,6 +78,7 @@ func NewDump(stacks Sample, later ...Sample) *Dump {
 		process.Stack, process.Movement = nil, stack.Unmeasured
 		if most, ok := moved[Process{Host: process.Host, PID: process.PID}]; ok {
 			process.Movement, process.BlindSpot, process.MayGoOn = byActivity[most.activity], most.blindSpot, most.mayGoOn
+			process.Pause = max(process.Pause, most.pause)
 		}
 	}
 	return dump

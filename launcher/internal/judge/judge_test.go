@@ -99,6 +99,43 @@ func TestStacksAlone(t *testing.T) {
 	}
 }
 
+func TestARankThatPausesBetweenTriesIsProofOnlyOnceItHasHadItsNextTry(t *testing.T) {
+	waitsForLock := func(wait evidence.Wait) evidence.Observation {
+		wait.Ranks, wait.Kind = nodeset.Of(0), job.WaitLock
+		return evidence.Observation{Source: evidence.Kernel, Waits: []evidence.Wait{wait}}
+	}
+	for name, c := range map[string]struct {
+		seen          evidence.Evidence
+		before, after job.Certainty
+	}{
+		"all wait":              {seen("Init Init Init~"), job.Likely, job.Proven},
+		"one has left quietly":  {seen("Init - Init~"), job.Likely, job.Proven},
+		"it holds a lock":       {seen("user Init~", waitsForLock(evidence.Wait{NeedsThem: true, For: nodeset.Of(1)})), job.Likely, job.Proven},
+		"its peer is late":      {seen("user Init~"), job.Likely, job.Likely},
+		"its peer cannot go on": {seen("user Init~", waitsForLock(evidence.Wait{Hopeless: true})), job.Proven, job.Proven},
+		"its peer is stopped":   {seen("Init/T Init~"), job.Proven, job.Proven},
+		"its peer has failed":   {printed(t, seen("Init - Init~"), "srun: error: n1: task 1: Exited with exit code 3\n"), job.Proven, job.Proven},
+		"none pauses":           {seen("Init Init"), job.Proven, job.Proven},
+	} {
+		for stillFor, want := range map[time.Duration]job.Certainty{0: c.before, 89 * time.Second: c.before, 90 * time.Second: c.after} {
+			c.seen.Dump.StillFor = stillFor
+			if got := Judge(c.seen).Certainty; got != want {
+				t.Errorf("%s, after %v: got %s, want %s", name, stillFor, got, want)
+			}
+		}
+	}
+}
+
+func TestAPauseInAnySampleOfADumpCounts(t *testing.T) {
+	pausing, trying := madeup.Sample("Init Init~"), madeup.Sample("Init Init")
+	for _, dump := range []*evidence.Dump{evidence.NewDump(pausing, trying), evidence.NewDump(trying, pausing, trying)} {
+		f := expect(t, "one look", evidence.Evidence{Stage: evidence.Running, Dump: dump, OneLook: true}, "deadlock likely hang []")
+		if f.Pausing().String() != "1" {
+			t.Errorf("the ranks that pause are %q", f.Pausing())
+		}
+	}
+}
+
 func TestAMissingRankIsGoneOnlyOnEvidence(t *testing.T) {
 	const unproven = "unknown likely none []"
 	for name, c := range map[string]struct {

@@ -2,12 +2,14 @@ package judge
 
 import (
 	"slices"
+	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/judge/graph"
 	"rankwatch.example/rankwatch/launcher/internal/judge/logs"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
+	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 )
 
 // Proof is why a job that stands still cannot go on.
@@ -29,7 +31,8 @@ const (
 func (f *Finding) prove() Status {
 	status := f.Status
 	// A rank in MPI-IO is in communication by its stack, but the kernel shows that it waits for a file.
-	if status.Proof == AllWait && !f.free().Empty() {
+	notAllHeld := status.Proof == AllWait && !f.free().Empty()
+	if notAllHeld || status.Pause > f.stillFor() {
 		status.Certainty, status.Proof = job.Likely, ""
 	}
 	switch {
@@ -96,8 +99,15 @@ func (f *Finding) free() nodeset.Set {
 		// Every GPU is known to have reached the collective, so it is no long kernel that holds them.
 		free = free.Minus(f.Ranks.OnDevice.Minus(f.Ranks.Unwatched))
 	}
-	return nodeset.Union(free, f.Ranks.MayGoOn)
+	return nodeset.Union(free, f.Ranks.MayGoOn, f.Pausing())
 }
+
+// Pausing returns the ranks that may not have had their next try since the job came to stand still.
+func (f *Finding) Pausing() nodeset.Set {
+	return ranksBy(f.Dump.Processes, func(p stack.Process) bool { return p.Pause > f.stillFor() })[true]
+}
+
+func (f *Finding) stillFor() time.Duration { return max(f.Dump.StillFor, f.Dump.Watched) }
 
 // awaitPeers returns the ranks whose library records that they wait for a call that a peer has not made.
 func (f *Finding) awaitPeers() nodeset.Set {

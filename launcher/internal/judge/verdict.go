@@ -1,6 +1,8 @@
 package judge
 
 import (
+	"time"
+
 	"rankwatch.example/rankwatch/launcher/internal/evidence"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/nodeset"
@@ -12,6 +14,9 @@ type Status struct {
 	Certainty job.Certainty
 	// Proof is empty unless the certainty is proven.
 	Proof Proof
+	// Pause is set where a sample's proof holds only once the job has stood still for this long,
+	// since a rank rests between tries and its next one may succeed.
+	Pause time.Duration
 }
 
 // StatusOf gives the status that one sample shows by itself. The watch goes by it between dumps.
@@ -26,7 +31,15 @@ func outOfSight(s evidence.Sample) bool {
 // status takes the first case that fits: one rank that moves keeps the whole job.
 func (r Ranks) status(s evidence.Sample) Status {
 	likely := func(verdict job.Verdict) Status { return Status{Verdict: verdict, Certainty: job.Likely} }
-	proven := func(verdict job.Verdict, proof Proof) Status { return Status{verdict, job.Proven, proof} }
+	proven := func(verdict job.Verdict, proof Proof) Status {
+		return Status{Verdict: verdict, Certainty: job.Proven, Proof: proof}
+	}
+	afterPause := func(status Status) Status {
+		for _, p := range s.Processes {
+			status.Pause = max(status.Pause, p.Pause)
+		}
+		return status
+	}
 	// A rank may leave MPI_Finalize before the others do.
 	lost := !s.Stranded.Empty() || !s.Gone.Empty() && !r.Finishing.Equal(r.All)
 	// Polling may be healthy, but not for a peer that cannot answer.
@@ -56,6 +69,8 @@ func (r Ranks) status(s evidence.Sample) Status {
 	// A rank may have left because its work was done, while the others wait for one that is only late.
 	case lost && s.Stranded.Empty() && r.Stopped.Empty() && !nodeset.Union(r.Outside, r.InKernel, r.MayGoOn).Empty():
 		return likely(job.Lost)
+	case lost && s.Stranded.Empty() && r.Stopped.Empty():
+		return afterPause(proven(job.Lost, RankGone))
 	case lost:
 		return proven(job.Lost, RankGone)
 	case !r.Stopped.Empty():
@@ -65,5 +80,5 @@ func (r Ranks) status(s evidence.Sample) Status {
 	case s.WorldSize == 0 || !r.OnDevice.Empty() || !r.Unwatched.Empty():
 		return likely(job.Deadlock)
 	}
-	return proven(job.Deadlock, AllWait)
+	return afterPause(proven(job.Deadlock, AllWait))
 }

@@ -126,6 +126,8 @@ func whyUnproven(f judge.Finding) string {
 		return phrase.BlindSpot(processOf(f, f.Ranks.Unwatched.First()).BlindSpot) + " could not be watched on " + f.Ranks.Unwatched.Named()
 	case f.Dump.WorldSize == 0:
 		return "the size of the job is not known, so other ranks may be at work"
+	case !f.Pausing().Empty():
+		return verb(f.Pausing(), "pauses", "pause") + " inside the call, for longer than the job was watched; the next try may succeed"
 	}
 	return "inside its call, a rank waits for a file, which may yet answer"
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/builtin"
 	"rankwatch.example/rankwatch/launcher/internal/base/text"
@@ -32,6 +33,10 @@ type ruleFile struct {
 		FinalCalls      text.Globs `toml:"final_calls"`
 		InitialCalls    text.Globs `toml:"initial_calls"`
 		BufferedCalls   text.Globs `toml:"buffered_calls"`
+		Pauses          []struct {
+			Functions text.Globs
+			Longest   time.Duration
+		}
 	}
 	Device struct {
 		Modules      text.Globs
@@ -64,6 +69,7 @@ type ruleFile struct {
 		JoinFunctions       text.Globs `toml:"join_functions"`
 		DelegatingFunctions text.Globs `toml:"delegating_functions"`
 		ThreadWaits         text.Globs `toml:"thread_waits"`
+		SleepFunctions      text.Globs `toml:"sleep_functions"`
 		SpinFunctions       text.Globs `toml:"spin_functions"`
 		IdleModules         text.Globs `toml:"idle_modules"`
 	}
@@ -113,6 +119,16 @@ func isPolling(call string) bool {
 // IsRetrying reports whether call pauses for long between its tries to connect.
 func IsRetrying(call string) bool { return rules().Communication.RetryingCalls.Match(call) }
 
+// LongestPause returns for how long a native thread may pause between its tries to connect, or zero if it makes none.
+func LongestPause(frames []Frame) time.Duration {
+	for _, pause := range rules().Communication.Pauses {
+		if anyFunction(frames, pause.Functions) {
+			return pause.Longest
+		}
+	}
+	return 0
+}
+
 // IsExternal reports whether call may wait for a program outside the job.
 func IsExternal(call string) bool { return rules().Communication.ExternalCalls.Match(call) }
 
@@ -149,6 +165,9 @@ func (f Frame) AwaitsChild() bool { return rules().Python.ChildFiles.Match(f.Fil
 
 // Yields reports whether the native frame gives up its core without sleeping.
 func (f Frame) Yields() bool { return rules().System.SpinFunctions.Match(f.Function) }
+
+// Sleeps reports whether the native frame is clock_nanosleep, by any of its names.
+func (f Frame) Sleeps() bool { return rules().System.SleepFunctions.Match(f.Function) }
 
 // IsLibrary reports whether the frame is anything but the user's own code.
 func (f Frame) IsLibrary() bool {

@@ -5,6 +5,7 @@ package stack
 import (
 	"fmt"
 	"path"
+	"time"
 )
 
 // Frame is one call in a native or Python stack.
@@ -97,6 +98,8 @@ type Process struct {
 	MayBeBetweenBursts bool `json:"may_be_between_bursts,omitempty"`
 	// MayGoOn is set if its blind spot is another program, or a thread of its own, which needs no rank to set it going.
 	MayGoOn bool `json:"may_go_on,omitempty"`
+	// Pause is for how long it may rest inside its call before it acts by itself, as between two tries to connect.
+	Pause time.Duration `json:"pause,omitempty"`
 	// Only a Still rank has a BlindSpot, and is then never proven to stand still.
 	BlindSpot *BlindSpot `json:"blind_spot,omitempty"`
 	Problem   string     `json:"problem,omitempty"`

@@ -93,6 +93,7 @@ func (r *rank) read(ctx context.Context, this *sampling) reading {
 	if result.Position != nil {
 		result.BlindSpot = r.wayOut(this, view, result.Position, result.Movement)
 		result.MayGoOn = result.BlindSpot != nil
+		result.Pause = view.pause(result.Position)
 	}
 	if result.Movement == stack.Still && !result.MayGoOn {
 		result.BlindSpot = view.blindSpot(this.table, result.Position)

@@ -8,6 +8,9 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/settings"
 )
 
+// maxAfterTry is short enough that no pause puts off the end at the default --hang-after.
+const maxAfterTry = time.Minute
+
 // streak is a run of samples of which something was true.
 type streak struct {
 	since   time.Time
@@ -38,6 +41,9 @@ type standstill struct {
 	// In unhealthy samples no rank was seen to move. In stuck ones, the job was at least likely
 	// to hang. In still ones it did not even poll, which every proof needs.
 	unhealthy, stuck, still streak
+	// pause is the longest that a rank may have rested between tries, and paused is when one last did.
+	pause  time.Duration
+	paused time.Time
 	// A dump can show more than a sample, or less. proven and refuted hold what the latest one showed.
 	proven, refuted bool
 	// dumped is set once it has had its early dump, and reported once the user has been told.
@@ -55,11 +61,15 @@ func (s *standstill) note(before, status judge.Status, from, now time.Time) {
 	newlyProven := status.Certainty == job.Proven && before.Certainty == job.Likely
 	if !still || newlyProven {
 		s.still, s.proven, s.refuted = streak{}, false, false
+		s.pause = 0
 	}
 	if newlyProven {
 		s.dumped, s.reported, from = false, false, now
 	}
 	s.still.note(still, from)
+	if status.Pause > 0 {
+		s.pause, s.paused = max(s.pause, status.Pause), now
+	}
 }
 
 // givesUpOn reports whether the settings let rankwatch give up on a job with this status, once it has lasted.
@@ -97,6 +107,10 @@ func (w *Watch) allowed() time.Duration {
 		return w.alarmWindow()
 	case verdict == job.Stalled && w.settings.EndOn != job.Likely:
 		return 2 * w.settings.HangAfter
+	case w.standstill.pause > 0 && w.settings.EndOn != job.Likely:
+		// The ranks get their next try, and then time to finish the call, which no sample shows as movement.
+		untilTry := min(w.standstill.pause, w.standstill.paused.Sub(w.counted().since))
+		return max(w.settings.HangAfter, untilTry+min(w.settings.HangAfter, maxAfterTry))
 	}
 	return w.settings.HangAfter
 }
@@ -114,6 +128,9 @@ func (w *Watch) due(now time.Time) bool {
 // StillSince returns since when no rank has been seen to move, or zero if one moves.
 func (w *Watch) StillSince() time.Time { return w.standstill.unhealthy.since }
 
+// StillFor returns for how long the job has been seen to stand still, without even polling.
+func (w *Watch) StillFor() time.Duration { return w.standstill.still.lasted(w.lastSample) }
+
 // decisionIsDue is true when a job has stood still for long enough to be given up or warned of.
 // One that is kept is looked at again, ever more rarely, since proof may yet turn up.
 func (w *Watch) decisionIsDue(now time.Time) bool {
@@ -130,5 +147,8 @@ func (w *Watch) decisionIsDue(now time.Time) bool {
 func (w *Watch) earlyDumpIsDue() bool {
 	s := w.standstill
 	after := min(w.settings.HangAfter/3, reportAfter) << min(w.earlyDumps, 10)
+	if w.status.Pause > 0 {
+		after = max(after, s.pause) // until then there is no proof to report
+	}
 	return !s.dumped && !s.reported && w.status.Verdict.Stuck() && s.still.samples > 1 && s.still.lasted(w.lastSample) >= after
 }

@@ -55,6 +55,7 @@ func (a *attempt) dump(ctx context.Context, deciding bool) bool {
 	}
 
 	taken, occasion := dump.Evidence(), collect.AtDump
+	taken.StillFor = a.policy.StillFor()
 	if deciding && judge.StatusOf(taken.Sample).Verdict.Stuck() {
 		occasion = collect.WhenStuck
 	}

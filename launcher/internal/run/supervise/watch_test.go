@@ -244,3 +244,30 @@ func TestARankThatLeftQuietlyDoesNotEndThoseThatMayGoOn(t *testing.T) {
 	o := single(nil, phase{lasts: hour, ranks: oneWaitsOutside}, phase{lasts: hour, ranks: "Barrier - Barrier"}).play(t)
 	once(t, "the end once all wait", o.ends, hour+hangAfter, hour+2*hangAfter)
 }
+
+func TestRanksThatPauseBetweenTriesGetTheirNextTry(t *testing.T) {
+	const pausing, connected = "Init Init~", "Init Init"
+	short := func(w *settings.Watch) { w.HangAfter = 5 * second }
+	late := phase{lasts: 10 * minute, ranks: "user Init~"}
+
+	o := single(short, late, phase{lasts: 89 * second, ranks: pausing}, phase{lasts: 3 * second, ranks: connected}, phase{lasts: minute, ranks: moving}).play(t)
+	never(t, "the end of a healthy job", o.ends)
+
+	o = single(short, phase{lasts: hour, ranks: pausing}).play(t)
+	once(t, "the report", o.said("this attempt ends"), 90*second, 95*second)
+	once(t, "the end of tries that fail", o.ends, 95*second, 100*second)
+	if got := o.Attempts[0].Certainty; got != job.Proven {
+		t.Errorf("the certainty is %q", got)
+	}
+
+	o = single(short, phase{lasts: 20 * second, ranks: pausing}, phase{lasts: hour, ranks: connected}).play(t)
+	once(t, "the end of a hang after the last try", o.ends, 24*second, 27*second)
+
+	likely := func(w *settings.Watch) { w.HangAfter, w.EndOn = 5*second, job.Likely }
+	once(t, "the end with --end-on likely", single(likely, phase{lasts: hour, ranks: pausing}).play(t).ends, 5*second, 10*second)
+}
+
+func TestAPauseDoesNotPutOffTheEndByDefault(t *testing.T) {
+	once(t, "the end", single(nil, phase{lasts: hour, ranks: "Init Init~"}).play(t).ends, hangAfter+30*second, hangAfter+40*second)
+	once(t, "the end after a death", single(nil, phase{lasts: hour, ranks: "Init~ -", says: death}).play(t).ends, minute, minute+15*second)
+}

@@ -12,10 +12,11 @@ import (
 
 // Sample has a word for each rank: an MPI call, "user", "gpu", or "?" for no stack. Any of
 // "/STATE", "+MOVEMENT" and "!" for a blind spot may follow, or "!!" for a thread that may go on.
-// "-" is a rank that is missing. Rank K is on nK.
+// A last "~" is a rank that pauses for up to 90 s between tries. "-" is a rank that is missing. Rank K is on nK.
 func Sample(words string) evidence.Sample {
 	sample := evidence.Sample{Time: time.Now(), WorldSize: len(strings.Fields(words))}
 	for rank, word := range strings.Fields(words) {
+		word, pauses := strings.CutSuffix(word, "~")
 		word, mayGoOn := strings.CutSuffix(word, "!!")
 		word, blind := strings.CutSuffix(word, "!")
 		word, movement, moved := strings.Cut(word, "+")
@@ -23,6 +24,9 @@ func Sample(words string) evidence.Sample {
 		p := stack.Process{Rank: rank, Host: fmt.Sprint("n", rank), PID: 100 + rank, State: stack.State(state), Movement: stack.Still}
 		if moved {
 			p.Movement = stack.Movement(movement)
+		}
+		if pauses {
+			p.Pause = 90 * time.Second
 		}
 		if blind {
 			p.BlindSpot = &stack.BlindSpot{Kind: stack.UnseenTraffic, Networks: []string{"kgni0"}}
