@@ -52,6 +52,8 @@ type Traits struct {
 	Everywhere bool
 	// MaxStarts bounds the commands of one run, where each uses up something that the job needs too. Zero is no bound.
 	MaxStarts int
+	// Job names the job whose routes share those starts.
+	Job string
 	// Port is the TCP port of the daemon that the route leads to, or zero.
 	Port int
 	// Fallback is tried where this route is refused. It may be nil.

@@ -2,7 +2,6 @@ package fanout
 
 import (
 	"fmt"
-	"strings"
 	"sync/atomic"
 )
 
@@ -15,24 +14,21 @@ type budget struct {
 // budgetFor returns the budget of a new way. All ways into one job share it, those of second agents too,
 // because Slurm numbers the steps of all components of a heterogeneous job with one counter.
 func (p *Pool) budgetFor(node Node) *budget {
+	if node.Local() {
+		return &budget{}
+	}
 	if p.first != nil {
 		p.first.mu.Lock()
 		defer p.first.mu.Unlock()
 	}
 	for pool := p; pool != nil; pool = pool.first {
-		for key, known := range pool.ways {
-			if known.traits.MaxStarts > 0 && jobOf(key) == jobOf(routeKey(node)) {
+		for _, known := range pool.ways {
+			if known.traits.MaxStarts > 0 && known.traits.Job == node.Route.Traits().Job {
 				return known.budget
 			}
 		}
 	}
 	return &budget{}
-}
-
-// jobOf returns the part of a route's key that names the job. The component and the step's resources follow a "+".
-func jobOf(key string) string {
-	job, _, _ := strings.Cut(key, "+")
-	return job
 }
 
 // warnIfSpent tells the user when a spent budget first leaves a node without an agent.

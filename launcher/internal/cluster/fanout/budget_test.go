@@ -7,13 +7,13 @@ import (
 )
 
 func TestEachJobHasOneBudgetForAllItsComponents(t *testing.T) {
-	for second, want := range map[string]int{"srun 5+1 ": 6, "srun 5+0 --gpus=1": 6, "srun 50+0 ": 8} {
+	for secondJob, want := range map[string]int{"5": 6, "50": 8} {
 		c := &site{}
 		pool, nodes := c.pool(t, 8)
-		ask(pool, over(&routeWith{traits: cluster.Traits{Key: "srun 5+0 ", NameVariable: "N", MaxStarts: 6}}, nodes[:4]))
-		ask(pool, over(&routeWith{traits: cluster.Traits{Key: second, NameVariable: "N", MaxStarts: 6}}, nodes[4:]))
+		ask(pool, over(&routeWith{traits: cluster.Traits{Key: "one route", Job: "5", NameVariable: "N", MaxStarts: 6}}, nodes[:4]))
+		ask(pool, over(&routeWith{traits: cluster.Traits{Key: "another", Job: secondJob, NameVariable: "N", MaxStarts: 6}}, nodes[4:]))
 		if c.launches != want {
-			t.Errorf("with %q: %d launches, want %d", second, c.launches, want)
+			t.Errorf("after job 5, job %s: %d launches, want %d", secondJob, c.launches, want)
 		}
 	}
 }

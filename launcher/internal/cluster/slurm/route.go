@@ -87,7 +87,7 @@ func (route) BlamesNode(complaint string) bool { return ranks.MeansNodeDown(comp
 
 func (r route) Traits() cluster.Traits {
 	key := "srun " + r.job + "+" + r.group + " " + r.resources()
-	traits := cluster.Traits{Key: key, NameVariable: "SLURMD_NODENAME", MaxStarts: maxSteps, Port: slurmdPort}
+	traits := cluster.Traits{Key: key, NameVariable: "SLURMD_NODENAME", MaxStarts: maxSteps, Job: r.job, Port: slurmdPort}
 	// The GPUs' health is not worth one of the job's network slots.
 	if !r.plain && r.gpus == 0 {
 		r.plain = true
