@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/BurntSushi/toml"
-
 	"rankwatch.example/rankwatch/profiles"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/builtin"
@@ -144,11 +142,7 @@ func readOne(name string) Spec {
 			continue
 		}
 		keys, _, _ := bytes.Cut(rest, []byte(header))
-		var spec Spec
-		if err := toml.Unmarshal(keys, &spec); err != nil {
-			panic(fmt.Errorf("signature %s: %w", name, err))
-		}
-		return spec
+		return *builtin.DecodePart[Spec](path, keys)
 	}
 	panic("there is no signature " + name)
 }

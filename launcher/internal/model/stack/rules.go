@@ -34,8 +34,8 @@ type ruleFile struct {
 		InitialCalls    text.Globs `toml:"initial_calls"`
 		BufferedCalls   text.Globs `toml:"buffered_calls"`
 		Pauses          []struct {
-			Functions text.Globs
-			Longest   time.Duration
+			Functions      text.Globs
+			LongestSeconds float64 `toml:"longest_seconds"`
 		}
 	}
 	Device struct {
@@ -123,7 +123,7 @@ func IsRetrying(call string) bool { return rules().Communication.RetryingCalls.M
 func LongestPause(frames []Frame) time.Duration {
 	for _, pause := range rules().Communication.Pauses {
 		if anyFunction(frames, pause.Functions) {
-			return pause.Longest
+			return time.Duration(pause.LongestSeconds * float64(time.Second))
 		}
 	}
 	return 0

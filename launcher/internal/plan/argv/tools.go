@@ -1,14 +1,11 @@
 package argv
 
 import (
-	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/BurntSushi/toml"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/builtin"
 )
@@ -61,7 +58,9 @@ type tool struct {
 	roles   map[string]string
 }
 
-var knowledge = sync.OnceValue(func() string { return builtin.Text("knowledge/launchers.toml") })
+const launchersFile = "knowledge/launchers.toml"
+
+var knowledge = sync.OnceValue(func() string { return builtin.Text(launchersFile) })
 
 // decodeTable decodes one table with its subtables. It cuts them out of the file by string search, for the speed of
 // a launch: decoding the whole file takes several times as long. So each header must stand alone on its line, with
@@ -81,10 +80,7 @@ func decodeTable[T any](name string) T {
 			break
 		}
 	}
-	var tables map[string]T
-	if _, err := toml.Decode(text[start:end], &tables); err != nil {
-		panic(fmt.Errorf("launchers.toml: %w", err))
-	}
+	tables := *builtin.DecodePart[map[string]T](launchersFile, []byte(text[start:end]))
 	return tables[name]
 }
 

@@ -42,9 +42,12 @@ func TestTheProgramsOwnBugGetsNoUsualRemedy(t *testing.T) {
 
 func TestEachUsualRemedyIsAProfile(t *testing.T) {
 	catalog := jobWith(t, job.Facts{}).Catalog
-	table := *builtin.Decode[map[string]any]("knowledge/traces.toml")
-	for _, component := range table["component"].([]map[string]any) {
-		for _, name := range words(component["remedies"]) {
+	table := builtin.Decode[struct{ Component []struct{ Remedies []string } }]("knowledge/traces.toml")
+	if len(table.Component) == 0 {
+		t.Fatal("no component was read")
+	}
+	for _, component := range table.Component {
+		for _, name := range component.Remedies {
 			if _, err := catalog.Lookup(name); err != nil {
 				t.Error(err)
 			}
