@@ -99,13 +99,18 @@ func (w *Watch) counted() streak {
 	return counted
 }
 
+// alarmIsBorneOut reports whether the samples show the hang, or the death, that the output told of.
+func (w *Watch) alarmIsBorneOut() bool {
+	verdict := w.status.Verdict
+	return w.alarm.raised() && verdict.Stuck() && (w.alarm.hang || verdict == job.Lost)
+}
+
 // allowed returns for how long a job may stand still.
 func (w *Watch) allowed() time.Duration {
-	verdict := w.status.Verdict
 	switch {
-	case w.alarm.raised() && verdict.Stuck() && (w.alarm.hang || verdict == job.Lost):
+	case w.alarmIsBorneOut():
 		return w.alarmWindow()
-	case verdict == job.Stalled && w.settings.EndOn != job.Likely:
+	case w.status.Verdict == job.Stalled && w.settings.EndOn != job.Likely:
 		return 2 * w.settings.HangAfter
 	case w.standstill.pause > 0 && w.settings.EndOn != job.Likely:
 		// The ranks get their next try, and then time to finish the call, which no sample shows as movement.
@@ -147,7 +152,7 @@ func (w *Watch) decisionIsDue(now time.Time) bool {
 func (w *Watch) earlyDumpIsDue() bool {
 	s := w.standstill
 	after := min(w.settings.HangAfter/3, reportAfter) << min(w.earlyDumps, 10)
-	if w.status.Pause > 0 {
+	if w.status.Pause > 0 && !w.alarmIsBorneOut() {
 		after = max(after, s.pause) // until then there is no proof to report
 	}
 	return !s.dumped && !s.reported && w.status.Verdict.Stuck() && s.still.samples > 1 && s.still.lasted(w.lastSample) >= after

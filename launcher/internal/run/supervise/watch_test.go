@@ -271,3 +271,8 @@ func TestAPauseDoesNotPutOffTheEndByDefault(t *testing.T) {
 	once(t, "the end", single(nil, phase{lasts: hour, ranks: "Init Init~"}).play(t).ends, hangAfter+30*second, hangAfter+40*second)
 	once(t, "the end after a death", single(nil, phase{lasts: hour, ranks: "Init~ -", says: death}).play(t).ends, minute, minute+15*second)
 }
+
+func TestAPauseDoesNotPutOffTheReportOfADeath(t *testing.T) {
+	o := single(nil, phase{lasts: hour, ranks: "- Init~", says: death}).play(t)
+	once(t, "the report", o.said("this attempt ends"), 0, 15*second)
+}
