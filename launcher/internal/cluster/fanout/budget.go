@@ -3,6 +3,8 @@ package fanout
 import (
 	"fmt"
 	"sync/atomic"
+
+	"rankwatch.example/rankwatch/launcher/internal/cluster"
 )
 
 // budget counts the commands that were ever started in one job, for cluster.Traits.MaxStarts.
@@ -13,22 +15,9 @@ type budget struct {
 
 // budgetFor returns the budget of a new way. All ways into one job share it, those of second agents too,
 // because Slurm numbers the steps of all components of a heterogeneous job with one counter.
-func (p *Pool) budgetFor(node Node) *budget {
-	if node.Local() {
-		return &budget{}
-	}
-	if p.first != nil {
-		p.first.mu.Lock()
-		defer p.first.mu.Unlock()
-	}
-	for pool := p; pool != nil; pool = pool.first {
-		for _, known := range pool.ways {
-			if known.traits.MaxStarts > 0 && known.traits.Job == node.Route.Traits().Job {
-				return known.budget
-			}
-		}
-	}
-	return &budget{}
+func (p *Pool) budgetFor(traits cluster.Traits) *budget {
+	shared, _ := p.budgets.LoadOrStore(traits.Job, &budget{})
+	return shared.(*budget)
 }
 
 // warnIfSpent tells the user when a spent budget first leaves a node without an agent.

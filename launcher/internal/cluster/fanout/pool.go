@@ -57,8 +57,9 @@ type Pool struct {
 	number, launches int
 	opened           int // groups, ever
 	closed           bool
-	// A pool has a second, or is that of a first.
-	first, second *Pool
+	second           *Pool
+	// budgets holds each job's budget, and is shared with the second pool.
+	budgets *sync.Map
 }
 
 // peer is what the pool knows of one node.
@@ -86,6 +87,7 @@ func NewPool() *Pool {
 	p := &Pool{
 		ping: reach.PingAll, now: time.Now, stragglerTimeout: 4 * time.Second, pingDelay: time.Second,
 		changed: make(chan struct{}, 1), peers: map[string]*peer{}, groups: map[*group]bool{}, ways: map[string]*way{},
+		budgets: &sync.Map{},
 	}
 	p.dial = func(nodes []Node, ship bool, heard func(line), ended func(string)) channel {
 		if !nodes[0].Local() && nodes[0].Route.Traits().CallsBack {
@@ -102,7 +104,7 @@ func (p *Pool) Second() *Pool {
 	defer p.mu.Unlock()
 	if p.second == nil {
 		p.second = NewPool()
-		p.second.first, p.second.closed = p, p.closed
+		p.second.budgets, p.second.closed = p.budgets, p.closed
 	}
 	return p.second
 }

@@ -45,8 +45,9 @@ type way struct {
 func (p *Pool) wayTo(node Node) *way {
 	key := routeKey(node)
 	if p.ways[key] == nil {
-		w := &way{budget: p.budgetFor(node)}
+		w := &way{}
 		w.use(node.Route)
+		w.budget = p.budgetFor(w.traits)
 		for route := node.Route; route != nil; route = route.Traits().Fallback {
 			w.routes = append(w.routes, route)
 		}

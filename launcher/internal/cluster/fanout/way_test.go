@@ -117,8 +117,8 @@ func TestSecondAgentsComeOutOfTheSameBudget(t *testing.T) {
 	c := &site{}
 	pool, nodes := c.pool(t, 4)
 	pool.Second().dial = c.dial
-	ask(pool, over(&routeWith{traits: cluster.Traits{NameVariable: "N", MaxStarts: 6}}, nodes))
 	ask(pool.Second(), over(&routeWith{traits: cluster.Traits{NameVariable: "N", MaxStarts: 6}}, nodes))
+	ask(pool, over(&routeWith{traits: cluster.Traits{NameVariable: "N", MaxStarts: 6}}, nodes))
 	if c.launches != 6 {
 		t.Errorf("%d launches", c.launches)
 	}
