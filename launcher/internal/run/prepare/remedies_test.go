@@ -5,8 +5,11 @@ import (
 	"testing"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/builtin"
+	"rankwatch.example/rankwatch/launcher/internal/evidence"
+	"rankwatch.example/rankwatch/launcher/internal/judge"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
 	"rankwatch.example/rankwatch/launcher/internal/model/record"
+	"rankwatch.example/rankwatch/launcher/internal/testkit/madeup"
 )
 
 func crashIn(function string) string {
@@ -37,6 +40,17 @@ func TestTheProgramsOwnBugGetsNoUsualRemedy(t *testing.T) {
 		if _, cures := diagnose(t, jobWith(t, job.Facts{}), output); len(cures) > 0 {
 			t.Errorf("%q: got %v", output, namesOf(cures))
 		}
+	}
+}
+
+func TestAHangAfterOpenMPIsRefusedReadGetsItsCureAsNoGuess(t *testing.T) {
+	const output = "[a1:00700] Read -1, expected 65536, errno = 1\nnorm 1.5\nwrote out.dat\n"
+	hung := madeup.Sample("Recv Recv")
+	finding := judge.Judge(evidence.Evidence{Stage: evidence.GivenUp, Log: findingOf(t, output).Evidence.Log, Dump: evidence.NewDump(hung, hung)})
+	j := jobWith(t, job.Facts{Libraries: []job.Library{{Name: "openmpi", Version: "4.1.4"}}})
+	cures := j.Offers(Failure{Finding: finding, Number: 1, Output: output})
+	if finding.Class != job.Hang || len(cures) == 0 || cures[0].Name != "openmpi4-no-single-copy" || cures[0].Guess {
+		t.Errorf("class %s, and the cures %+v", finding.Class, cures)
 	}
 }
 
