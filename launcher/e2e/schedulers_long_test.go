@@ -32,7 +32,7 @@ func TestSchedulerGridEngineWithSSHClosed(t *testing.T) {
 		Exits(124).Says("stacks from 3 of 3 ranks on 3 nodes", `suspect: rank 1 on n\d`)
 
 	qsub(s, "-l h_rt=70", "rankwatch --hang-after 6s "+s.Use(testlab.MPICH5)+" -n 3 sh -c 'until grep -q ends job.out; do sleep 3; done'").
-		Exits(0).Says("the allocation ends within a minute")
+		Exits(0).Says(lastMinute)
 }
 
 // withStandIns returns a session on a site that has closed ssh, and has some of the
@@ -56,19 +56,32 @@ func insidePBS(s *rig.Session) {
 func endsAHang(t *testing.T, s *rig.Session, launch, culpritNode string) {
 	t.Helper()
 	s.Shell("export RANKWATCH_RETRIES=0; "+launch+" "+scenarios(t, testlab.MPICH5)+" skip-collective").
-		Exits(124).Says("stacks from 3 of 3 ranks on 3 nodes", "suspect: rank 1 on "+culpritNode)
+		Exits(124).Says("stacks from 3 of 3 ranks on 3 nodes", "suspect: rank 1 on "+culpritNode).Lacks(lastMinute)
+}
+
+const lastMinute = "the allocation ends within a minute"
+
+// knowsTheTimeLeft runs that job in an allocation of one minute.
+func knowsTheTimeLeft(t *testing.T, s *rig.Session, launch string) {
+	t.Helper()
+	s.Shell("export RANKWATCH_RETRIES=0 STANDIN_MINUTES=1; touch nodefile; " + launch + " " + scenarios(t, testlab.MPICH5) + " skip-collective").
+		Exits(124).Says(lastMinute)
 }
 
 func TestSchedulerFluxStandIn(t *testing.T) {
 	s := withStandIns(t, "flux", "flux-job")
-	endsAHang(t, s, "rankwatch --hang-after 2s flux run -N3", "n2")
+	const launch = "rankwatch --hang-after 2s flux run -N3"
+	endsAHang(t, s, launch, "n2")
+	knowsTheTimeLeft(t, s, launch)
 }
 
 func TestSchedulerLSFStandIn(t *testing.T) {
 	s := withStandIns(t, "blaunch", "bjobs")
 	s.Env = append(s.Env, "LSB_JOBID=77", "LSB_BATCH_JID=77", "LSB_JOBINDEX=0", "LSB_MCPU_HOSTS=login 1 n1 1 n2 1", "LSF_BINDIR="+s.Path("bin"))
-	endsAHang(t, s, "rankwatch --hang-after 2s mpiexec -n 3", "n1")
+	const launch = "rankwatch --hang-after 2s mpiexec -n 3"
+	endsAHang(t, s, launch, "n1")
 	equal(t, "job", s.Record("").JobID, "77")
+	knowsTheTimeLeft(t, s, launch)
 }
 
 func TestSchedulerPBSStandIn(t *testing.T) {
@@ -79,6 +92,7 @@ func TestSchedulerPBSStandIn(t *testing.T) {
 	endsAHang(t, s, "cp bin/rankwatch /tmp/only-here; /tmp/only-here"+launch, "n1")
 	equal(t, "what agents wrote to the job's output", s.Read("job-output"), "")
 	s.Shell("ls .cache/rankwatch").Exits(0).Lacks("callback")
+	knowsTheTimeLeft(t, s, "rankwatch"+launch)
 }
 
 // strangers calls the run before each agent does: once with a false proof, and many times without a word.
@@ -108,7 +122,9 @@ func TestSchedulerCallBackLetsNoStrangerIn(t *testing.T) {
 func TestSchedulerPALSStandIn(t *testing.T) {
 	s := withStandIns(t, "aprun", "palscmd", "pbs_tmrsh", "qstat")
 	insidePBS(s)
-	endsAHang(t, s, "rankwatch --hang-after 2s aprun -n 3", "n1")
+	const launch = "rankwatch --hang-after 2s aprun -n 3"
+	endsAHang(t, s, launch, "n1")
+	knowsTheTimeLeft(t, s, launch)
 }
 
 func TestSchedulerOfASitesOwn(t *testing.T) {
@@ -117,11 +133,14 @@ func TestSchedulerOfASitesOwn(t *testing.T) {
 inside = ["MILL_JOB"]
 job = "MILL_JOB"
 nodes = { text = "${MILL_NODES}" }
+time_left = { text = "${STANDIN_MINUTES}", pattern = '(?P<minutes>\d+)' }
 run = ["daemon", "{host}"]
 through_shell = true
 `)
 	s.Env = append(s.Env, "MILL_JOB=5", "MILL_NODES=n[1-3]")
-	endsAHang(t, s, "rankwatch --hang-after 2s mpiexec -launcher rsh -launcher-exec $PWD/bin/daemon -hosts n1,n2,n3", "n2")
+	const launch = "rankwatch --hang-after 2s mpiexec -launcher rsh -launcher-exec $PWD/bin/daemon -hosts n1,n2,n3"
+	endsAHang(t, s, launch, "n2")
+	knowsTheTimeLeft(t, s, launch)
 }
 
 func TestSchedulerWhoseCommandIsMissingFallsBackOnSSH(t *testing.T) {
