@@ -35,7 +35,7 @@ var Options = []Option{
 		func(w *Watch, v []string) (err error) { w.Libraries, err = libraries(commaList(v)); return }},
 	{"env", "NAME=VALUE", "set this variable on every rank", "", true,
 		func(w *Watch, v []string) error { return addVariables(w, v) }},
-	{"hang_after", "DURATION", "how long a deadlock must stand still before the attempt ends", "5m", false,
+	{"hang_after", "DURATION", "how long a job must stand still before it is ended, or warned of", "5m", false,
 		func(w *Watch, v []string) (err error) { w.HangAfter, err = Duration(v[0]); return }},
 	{"end_on", "CERTAINTY", "proven, or likely to also end a job that has only stood still", string(job.Proven), false,
 		func(w *Watch, v []string) (err error) { w.EndOn, err = oneOf(v[0], job.Proven, job.Likely); return }},
