@@ -22,7 +22,8 @@ func blindSpot(spot stack.BlindSpot) string {
 	case stack.UnseenGPUWork:
 		return "the work on its GPU"
 	case stack.UnseenFileSystem:
-		return "the file system that " + spot.Call + " waits for"
+		// The kernel shows other waits, as for memory, in the same way.
+		return "what " + spot.Call + " waits for in the kernel, probably a file,"
 	case stack.UnseenPipeEnd:
 		return "the program or person at the other end of its pipe or terminal"
 	case stack.UnseenThreadWait:
