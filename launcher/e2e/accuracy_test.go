@@ -98,7 +98,7 @@ func runApplication(t *testing.T, name string, healthy bool, random *rand.Rand) 
 			t.Fatal("the job was over too soon")
 		}
 	}
-	return w.outcome(want)
+	return w.outcome(want, false)
 }
 
 func TestAccuracy(t *testing.T) {

@@ -88,15 +88,16 @@ func startWatched(s *rig.Session, threshold time.Duration, before []string, comm
 
 func (w watched) warned() bool { return strings.Contains(w.Stderr.String(), keptWarning) }
 
-// outcome gives a hung job a bounded time to be ended, or to be warned of and then kept for as long again.
-func (w watched) outcome(want scenario) observed {
+// outcome gives a hung job a bounded time to be ended. One that is to be kept gets only a short while after its warning.
+// Any other may be warned of first, as when it polls before a rank is stopped.
+func (w watched) outcome(want scenario, onlyLikely bool) observed {
 	timeout := 6 * w.threshold
 	if want.Decidable {
 		timeout += time.Minute
 	}
-	deadline := time.Now().Add(timeout)
+	deadline, toBeKept := time.Now().Add(timeout), onlyLikely || !want.Decidable
 	for warned := false; !want.Healthy && !w.Ended(); time.Sleep(50 * time.Millisecond) {
-		if !warned && w.warned() {
+		if toBeKept && !warned && w.warned() {
 			warned, deadline = true, time.Now().Add(2*w.threshold)
 		}
 		if time.Now().After(deadline) {
@@ -115,7 +116,7 @@ func (w watched) outcome(want scenario) observed {
 		w.Exits(0)
 	}
 	return observed{
-		scenario: want, ended: attempt.Ended, warned: w.warned(), timerFired: w.timer.longest > w.threshold,
+		scenario: want, onlyLikely: onlyLikely, ended: attempt.Ended, warned: w.warned(), timerFired: w.timer.longest > w.threshold,
 		rightVerdict: slices.Contains(want.Verdicts, attempt.Verdict),
 		named:        want.Suspect != nil && attempt.Suspects.String() == fmt.Sprint(*want.Suspect),
 	}
@@ -186,8 +187,7 @@ func (p placement) run(t *testing.T, want scenario) observed {
 	}
 	w := startWatched(s, scenarioThreshold, before, slices.Concat(flags, p.command(t, s), []string{want.Name, healthySeconds})...)
 	testlab.Await(t, "the job's start", func() bool { return w.Ended() || w.stdout.String() != "" || want.Name == "no-init" })
-	got := w.outcome(want)
-	got.onlyLikely = slices.Contains(want.Likely, p.program) && !p.endOnLikely
+	got := w.outcome(want, slices.Contains(want.Likely, p.program) && !p.endOnLikely)
 	if want.Name != "no-init" && !strings.Contains(w.stdout.String(), "world 3") {
 		t.Errorf("the job did not come up with 3 ranks: %q", w.stdout)
 	}
