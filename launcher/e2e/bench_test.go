@@ -94,7 +94,8 @@ func TestBenchRelay(t *testing.T) {
 	writeLog(t, s)
 	for _, copies := range []int{1, 10} {
 		cat := "cat" + strings.Repeat(" log", copies)
-		got := race(s, 11, sh(cat+" | cat >/dev/null"), sh("rankwatch run "+cat+" >/dev/null"))
+		// Short runs vary more, so there are more of them.
+		got := race(s, max(11, 51/copies), sh(cat+" | cat >/dev/null"), sh("rankwatch run "+cat+" >/dev/null"))
 		figure("relay of %d MB: %v, peak %s; an extra cat: %v", 100*copies, got[1], peakMB(s, "rankwatch run "+cat+" >/dev/null"), got[0])
 	}
 	line := "cat" + strings.Repeat(" log", 10) + " | rankwatch diagnose -"
