@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"rankwatch.example/rankwatch/launcher/internal/testkit/rig"
@@ -133,6 +135,34 @@ func TestTheBinaryIsShippedToNodesThatCannotSeeIt(t *testing.T) {
 			Exits(124).Says("stacks from 3 of 3 ranks", "suspect: rank 1 on n2")
 	}
 	s.Shell("srun -N3 ls /tmp").Exits(0).Lacks("rankwatch-")
+}
+
+// Such a job has no mark of rankwatch's, so its remote ranks are known only by what its launcher shows.
+func TestDumpReachesTheRemoteRanksOfABareLauncher(t *testing.T) {
+	for name, launch := range map[string]func(*rig.Session) []string{
+		"srun": func(*rig.Session) []string { return []string{"srun", "-N3"} },
+		"Hydra": func(s *rig.Session) []string {
+			return []string{s.Use(testlab.MPICH5), "-launcher", "ssh", "-hosts", "n1,n2,n3"}
+		},
+		"Open MPI": func(s *rig.Session) []string {
+			return []string{s.Use(testlab.OpenMPI4), "--bind-to", "none", "-H", "n1,n2,n3"}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := rig.Cluster(t, 3)
+			// The shell names the launcher's pid as the login node sees it.
+			job := s.Start(slices.Concat([]string{"sh", "-c", `echo pid $$; exec "$@"`, "sh"}, launch(s), []string{"sh", "-c", "echo up; exec sleep 600"})...)
+			pid := job.Await(`^pid (\d+)`)[1]
+			job.Await(`(up\n){3}`)
+			s.Run("rankwatch", "dump", "--pid", pid).Exits(0).Says("stacks from 3 of 3 ranks on 3 nodes")
+			for _, process := range s.Processes() {
+				if process.Name == "sleep" {
+					_ = process.Signal(syscall.SIGKILL)
+				}
+			}
+			job.Wait()
+		})
+	}
 }
 
 func TestDumpFindsTheOnlyJobAndLeavesItRunning(t *testing.T) {

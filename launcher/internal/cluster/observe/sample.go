@@ -80,6 +80,8 @@ func (j *Job) sample(ctx context.Context, request agent.Request) Sample {
 	if place.Waiting {
 		return Sample{Sample: evidence.Sample{Time: time.Now()}, Place: place}
 	}
+	// Finding the nodes also shows what marks the job's processes there.
+	request.Target = j.target
 	all, failures := j.pool.Ask(ctx, place.Nodes, request, timeoutOf(request))
 	replies := distinct(place.Nodes, all)
 	if j.learnWorlds(replies) {

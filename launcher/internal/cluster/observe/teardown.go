@@ -75,9 +75,10 @@ func (p Place) cancelOwned(ctx context.Context) {
 // EndRanks kills the ranks and leaves their launcher alone, so that it starts others. They get no
 // SIGTERM first: a rank that answers it with status 0 would have the launcher report a success.
 func (j *Job) EndRanks(ctx context.Context) {
+	place := j.Locate(ctx)
 	request := j.request()
 	request.Signal = &agent.Signal{Number: syscall.SIGKILL, RanksOnly: true}
-	j.pool.Ask(ctx, j.Locate(ctx).Nodes, request, Grace)
+	j.pool.Ask(ctx, place.Nodes, request, Grace)
 }
 
 func await(event <-chan struct{}, timeout time.Duration) bool {
