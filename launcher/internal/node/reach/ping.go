@@ -9,11 +9,15 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
 	// pingTimeout leaves the kernel time to send a lost packet again.
 	pingTimeout = 1500 * time.Millisecond
+	// longestPing serves where the kernel is too old to keep to pingTimeout.
+	longestPing = 5 * time.Second
 	// closedPort is that of the discard service. Its refusal shows that a kernel runs, and troubles no program.
 	closedPort = 9
 	// daemonDelay spares a daemon the connection, and its log a line, wherever the closed port answers.
@@ -56,7 +60,7 @@ func ping(ctx context.Context, host string, port int) (result Ping, valid bool) 
 	lookup, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	addresses, _ := net.DefaultResolver.LookupNetIP(lookup, "ip", host)
-	ctx, cancel = context.WithTimeout(ctx, pingTimeout)
+	ctx, cancel = context.WithCancel(ctx)
 	defer cancel()
 	outcomes, tries := make(chan error, 2*maxPingsPerHost), 0
 	for _, address := range addresses[:min(len(addresses), maxPingsPerHost)] {
@@ -90,9 +94,18 @@ func connect(ctx context.Context, address netip.Addr, port int, delay time.Durat
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	connection, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(address.Unmap().String(), strconv.Itoa(port)))
+	dialer := net.Dialer{Timeout: longestPing, Control: limitInKernel}
+	connection, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(address.Unmap().String(), strconv.Itoa(port)))
 	if err == nil {
 		_ = connection.Close()
 	}
 	return err
+}
+
+// limitInKernel has the kernel time the ping. On a busy machine, a timer of this
+// process could run out before it has read an answer that came at once.
+func limitInKernel(_, _ string, socket syscall.RawConn) error {
+	return socket.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(pingTimeout.Milliseconds()))
+	})
 }

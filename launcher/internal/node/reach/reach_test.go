@@ -3,7 +3,9 @@ package reach
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"testing"
+	"time"
 )
 
 func TestOnlyEstablishedConnectionsAreRead(t *testing.T) {
@@ -27,5 +29,25 @@ func TestAPingThatWasCutShortSaysNothing(t *testing.T) {
 	cancel()
 	if pings := PingAll(ctx, []string{"127.0.0.1"}, 0); len(pings) != 0 {
 		t.Error(pings)
+	}
+}
+
+func TestAHostThatAnswersIsNotTimedOutWhileThisProcessGetsNoCPU(t *testing.T) {
+	var hosts []string
+	for i := range maxPingsAtOnce - 2 {
+		hosts = append(hosts, fmt.Sprint("127.0.0.", i+1))
+	}
+	script := fmt.Sprintf("kill -STOP $PPID; sleep %g; kill -CONT $PPID", (pingTimeout + 200*time.Millisecond).Seconds())
+	resumed := make(chan error, 1)
+	go func() { resumed <- exec.Command("sh", "-c", script).Run() }()
+	for len(resumed) == 0 {
+		for host, ping := range PingAll(t.Context(), hosts, 0) {
+			if len(ping.Addresses) > 0 && !ping.Answered {
+				t.Fatalf("%s is taken for silent", host)
+			}
+		}
+	}
+	if err := <-resumed; err != nil {
+		t.Fatal(err)
 	}
 }
