@@ -11,7 +11,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -183,11 +182,7 @@ func TestBenchLargeCluster(t *testing.T) {
 		for _, host := range cut {
 			rig.AsRoot(t, host, "nft", "flush", "ruleset")
 		}
-		for _, process := range s.Processes() {
-			if process.Name == "sleep" {
-				_ = process.Signal(syscall.SIGKILL)
-			}
-		}
+		killSleepingRanks(s)
 		job.Wait()
 	}
 }

@@ -137,6 +137,15 @@ func TestTheBinaryIsShippedToNodesThatCannotSeeIt(t *testing.T) {
 	s.Shell("srun -N3 ls /tmp").Exits(0).Lacks("rankwatch-")
 }
 
+// killSleepingRanks ends a job whose ranks run sleep, whatever its launcher.
+func killSleepingRanks(s *rig.Session) {
+	for _, process := range s.Processes() {
+		if process.Name == "sleep" {
+			_ = process.Signal(syscall.SIGKILL)
+		}
+	}
+}
+
 // Such a job has no mark of rankwatch's, so its remote ranks are known only by what its launcher shows.
 func TestDumpReachesTheRemoteRanksOfABareLauncher(t *testing.T) {
 	for name, launch := range map[string]func(*rig.Session) []string{
@@ -155,11 +164,7 @@ func TestDumpReachesTheRemoteRanksOfABareLauncher(t *testing.T) {
 			pid := job.Await(`^pid (\d+)`)[1]
 			job.Await(`(up\n){3}`)
 			s.Run("rankwatch", "dump", "--pid", pid).Exits(0).Says("stacks from 3 of 3 ranks on 3 nodes")
-			for _, process := range s.Processes() {
-				if process.Name == "sleep" {
-					_ = process.Signal(syscall.SIGKILL)
-				}
-			}
+			killSleepingRanks(s)
 			job.Wait()
 		})
 	}
