@@ -87,11 +87,11 @@ func (r *Roster) note(sample *Sample) nodeset.Set {
 	if !sameLaunch && len(sample.Processes) > 0 {
 		r.seen = make(map[int]Process, len(sample.Processes))
 	}
-	present := make([]int, len(sample.Processes))
-	for i, process := range sample.Processes {
-		present[i] = process.Rank
+	var present nodeset.Builder
+	for _, process := range sample.Processes {
+		present.Add(process.Rank)
 		r.seen[process.Rank] = Process{Host: process.Host, PID: process.PID}
 		sample.WorldSize = max(sample.WorldSize, process.WorldSize)
 	}
-	return nodeset.Of(present...)
+	return present.Set()
 }

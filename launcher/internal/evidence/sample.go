@@ -67,8 +67,9 @@ func NewDump(stacks Sample, later ...Sample) *Dump {
 		dump.Watched = sample.Time.Sub(stacks.Time)
 		for _, process := range sample.Processes {
 			where := Process{Host: process.Host, PID: process.PID}
-			activity := max(moved[where].activity, slices.Index(byActivity, process.Movement))
-			moved[where] = measured{activity, process.BlindSpot, process.MayGoOn, max(moved[where].pause, process.Pause)}
+			before := moved[where]
+			activity := max(before.activity, slices.Index(byActivity, process.Movement))
+			moved[where] = measured{activity, process.BlindSpot, process.MayGoOn, max(before.pause, process.Pause)}
 		}
 	}
 	dump.Processes = slices.Clone(stacks.Processes)

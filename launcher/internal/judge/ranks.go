@@ -25,13 +25,13 @@ type Ranks struct {
 
 func sortRanks(processes []stack.Process) Ranks {
 	those := func(wanted func(stack.Process) bool) nodeset.Set {
-		var ranks []int
+		var ranks nodeset.Builder
 		for _, p := range processes {
 			if wanted(p) {
-				ranks = append(ranks, p.Rank)
+				ranks.Add(p.Rank)
 			}
 		}
-		return nodeset.Of(ranks...)
+		return ranks.Set()
 	}
 	places, activities := ranksBy(processes, placeOf), ranksBy(processes, activityOf)
 	return Ranks{
@@ -58,14 +58,19 @@ func sortRanks(processes []stack.Process) Ranks {
 
 // ranksBy puts together the ranks that have the same key.
 func ranksBy[Key comparable](processes []stack.Process, keyOf func(stack.Process) Key) map[Key]nodeset.Set {
-	members := map[Key][]int{}
+	members := map[Key]*nodeset.Builder{}
 	for _, p := range processes {
 		key := keyOf(p)
-		members[key] = append(members[key], p.Rank)
+		ranks := members[key]
+		if ranks == nil {
+			ranks = new(nodeset.Builder)
+			members[key] = ranks
+		}
+		ranks.Add(p.Rank)
 	}
 	sets := map[Key]nodeset.Set{}
 	for key, ranks := range members {
-		sets[key] = nodeset.Of(ranks...)
+		sets[key] = ranks.Set()
 	}
 	return sets
 }

@@ -87,7 +87,8 @@ func chooseRows(d record.Diagnosis) (rows []graphRow, omitted string) {
 	shown := ranksOfRows(rows)
 
 	// A suspect's wait must not be crowded out.
-	var rest []nodeset.Set
+	var rest, waiting nodeset.Builder
+	more := 0
 	for _, ofSuspects := range []bool{true, false} {
 		for i, wait := range d.Waits {
 			switch {
@@ -95,23 +96,23 @@ func chooseRows(d record.Diagnosis) (rows []graphRow, omitted string) {
 			case len(rows) < maxGraphRows-1:
 				rows = append(rows, rowOf(&d.Waits[i]))
 			default:
-				rest = append(rest, wait.Ranks)
+				rest.AddSet(wait.Ranks)
+				more++
 			}
 		}
 	}
-	if len(rest) > 0 {
-		omitted = text.Count(len(rest), "more wait") + ", of " + nodeset.Union(rest...).Named()
+	if more > 0 {
+		omitted = text.Count(more, "more wait") + ", of " + rest.Set().Named()
 	}
 
 	var awaited []nodeset.Set
 	for _, row := range rows {
 		awaited = append(awaited, row.waitsFor)
 	}
-	waiting := make([]nodeset.Set, len(d.Waits))
-	for i, wait := range d.Waits {
-		waiting[i] = wait.Ranks
+	for _, wait := range d.Waits {
+		waiting.AddSet(wait.Ranks)
 	}
-	ends := nodeset.Union(awaited...).Minus(nodeset.Union(waiting...))
+	ends := nodeset.Union(awaited...).Minus(waiting.Set())
 	if !ends.Empty() {
 		rows = append(rows, graphRow{ranks: ends, what: whereabouts(ends, d.Groups)})
 	}

@@ -37,11 +37,11 @@ func chainOf(waits []record.Wait) (chain []*record.Wait, circular bool) {
 }
 
 func ranksOfWaits(waits []*record.Wait) nodeset.Set {
-	sets := make([]nodeset.Set, len(waits))
-	for i, wait := range waits {
-		sets[i] = wait.Ranks
+	var ranks nodeset.Builder
+	for _, wait := range waits {
+		ranks.AddSet(wait.Ranks)
 	}
-	return nodeset.Union(sets...)
+	return ranks.Set()
 }
 
 // isFrom reads a wait's source back from the name that it has in JSON.

@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // tool is a program that takes a credential after an option whose name does not say so.
@@ -35,6 +36,17 @@ var tools = []tool{
 	{names: []string{"openssl"}, options: []string{"-passin", "-passout"}, separators: ":"},
 	{names: []string{"wandb"}, options: []string{"login", "--relogin"}},
 }
+
+// toolNames saves comparing each word of a text with every name.
+var toolNames = sync.OnceValue(func() map[string]bool {
+	names := map[string]bool{}
+	for _, t := range tools {
+		for _, name := range t.names {
+			names[name] = true
+		}
+	}
+	return names
+})
 
 // place is where a credential starts in a list of words. It ends with its word.
 type place struct{ word, offset int }
@@ -105,10 +117,11 @@ func (t tool) valueIn(word string) (offset int, isOption bool) {
 // findAfterOptions is findInCommand for the command lines that stand in a text.
 func findAfterOptions(s string) []span {
 	var spans []span
+	names := toolNames()
 	for at := 0; at < len(s); at++ {
 		at = skipColour(s, at)
 		end := skipWhile(s, at, isNameByte)
-		if slices.ContainsFunc(tools, func(t tool) bool { return slices.Contains(t.names, s[at:end]) }) {
+		if names[s[at:end]] {
 			words, extents := commandAt(s, span{at, end})
 			for _, found := range findInCommand(words) {
 				spans = append(spans, span{extents[found.word].start + found.offset, extents[found.word].end})

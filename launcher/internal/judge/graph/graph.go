@@ -92,13 +92,13 @@ func (g *Graph) dropGuesses() {
 
 // Waiting returns the ranks that are in a wait of the wanted sort.
 func (g Graph) Waiting(wanted func(Wait) bool) nodeset.Set {
-	sets := make([]nodeset.Set, 0, len(g.Waits))
+	var ranks nodeset.Builder
 	for _, wait := range g.Waits {
 		if wanted(wait) {
-			sets = append(sets, wait.Ranks)
+			ranks.AddSet(wait.Ranks)
 		}
 	}
-	return nodeset.Union(sets...)
+	return ranks.Set()
 }
 
 // FaultsOf returns the faults of the given kinds.

@@ -22,18 +22,11 @@ type Set struct{ spans []span }
 
 // Of returns the set of the given numbers, leaving out negative ones.
 func Of(numbers ...int) Set {
-	var spans []span
+	var all Builder
 	for _, n := range numbers {
-		latest := len(spans) - 1
-		switch {
-		case n < 0:
-		case latest >= 0 && spans[latest].high == n-1:
-			spans[latest].high = n
-		default:
-			spans = append(spans, span{n, n})
-		}
+		all.Add(n)
 	}
-	return normalise(spans)
+	return all.Set()
 }
 
 // Range returns the numbers from low to high, both included, leaving out negative ones.
@@ -68,30 +61,56 @@ func Parse(text string) (Set, error) {
 	return normalise(spans), nil
 }
 
+// normalise sorts and joins the spans in place.
 func normalise(spans []span) Set {
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.low, b.low) })
-	var merged []span
+	merged := spans[:0]
 	for _, s := range spans {
-		last := len(merged) - 1
-		if last >= 0 && s.low <= merged[last].high+1 {
-			merged[last].high = max(merged[last].high, s.high)
-		} else {
-			merged = append(merged, s)
-		}
+		merged = add(merged, s)
 	}
 	return Set{merged}
 }
 
+// add appends a span, or joins it to the last one if it starts in or right after that.
+// Ranks mostly come in order, so a large job's set stays small while it is built.
+func add(spans []span, s span) []span {
+	if last := len(spans) - 1; last >= 0 && spans[last].low <= s.low && s.low <= spans[last].high+1 {
+		spans[last].high = max(spans[last].high, s.high)
+		return spans
+	}
+	return append(spans, s)
+}
+
 // Union returns the numbers that are in any of the sets.
 func Union(sets ...Set) Set {
-	count := 0
+	var all Builder
 	for _, s := range sets {
-		count += len(s.spans)
+		all.AddSet(s)
 	}
-	spans := slices.Grow([]span(nil), count)
-	for _, s := range sets {
-		spans = append(spans, s.spans...)
+	return all.Set()
+}
+
+// Builder collects the members of a set. The zero value is ready.
+type Builder struct{ spans []span }
+
+// Add adds a number, unless it is negative.
+func (b *Builder) Add(n int) {
+	if n >= 0 {
+		b.spans = add(b.spans, span{n, n})
 	}
+}
+
+// AddSet adds the members of a set.
+func (b *Builder) AddSet(s Set) {
+	for _, each := range s.spans {
+		b.spans = add(b.spans, each)
+	}
+}
+
+// Set returns what was added, and empties the builder.
+func (b *Builder) Set() Set {
+	spans := b.spans
+	b.spans = nil
 	return normalise(spans)
 }
 
@@ -168,17 +187,22 @@ func (s Set) All() iter.Seq[int] {
 	}
 }
 
-func (s Set) String() string {
-	parts := make([]string, len(s.spans))
+func (s Set) String() string { return string(s.text()) }
+
+func (s Set) text() []byte {
+	var text []byte
 	for i, each := range s.spans {
-		parts[i] = strconv.Itoa(each.low)
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(text, int64(each.low), 10)
 		if each.high == unbounded {
-			parts[i] += "-"
+			text = append(text, '-')
 		} else if each.high > each.low {
-			parts[i] += "-" + strconv.Itoa(each.high)
+			text = strconv.AppendInt(append(text, '-'), int64(each.high), 10)
 		}
 	}
-	return strings.Join(parts, ",")
+	return text
 }
 
 // Brief is String, cut after a few ranges so that it fits in a sentence.
@@ -199,7 +223,7 @@ func (s Set) Named() string {
 }
 
 // MarshalText writes the set as String does.
-func (s Set) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+func (s Set) MarshalText() ([]byte, error) { return s.text(), nil }
 
 // UnmarshalText reads the set as Parse does.
 func (s *Set) UnmarshalText(text []byte) (err error) {
@@ -208,4 +232,9 @@ func (s *Set) UnmarshalText(text []byte) (err error) {
 }
 
 // Overlap reports whether two sets have a member in common.
-func Overlap(a, b Set) bool { return !a.Minus(b).Equal(a) }
+func Overlap(a, b Set) bool {
+	return slices.ContainsFunc(a.spans, func(each span) bool {
+		i := b.reaching(each.low)
+		return i < len(b.spans) && b.spans[i].low <= each.high
+	})
+}
