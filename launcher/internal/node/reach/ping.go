@@ -16,7 +16,7 @@ import (
 const (
 	// pingTimeout leaves the kernel time to send a lost packet again.
 	pingTimeout = 1500 * time.Millisecond
-	// longestPing serves where the kernel is too old to keep to pingTimeout.
+	// longestPing ends a ping that the kernel has not. Such a ping shows nothing, since this process may have been held up.
 	longestPing = 5 * time.Second
 	// closedPort is that of the discard service. Its refusal shows that a kernel runs, and troubles no program.
 	closedPort = 9
@@ -55,7 +55,7 @@ func PingAll(ctx context.Context, hosts []string, port int) map[string]Ping {
 	return pings
 }
 
-// ping is not valid if this machine could not even send it, as when it has run out of files.
+// ping is not valid if this machine could not even send it, as when it has run out of files, or did not see how it ended.
 func ping(ctx context.Context, host string, port int) (result Ping, valid bool) {
 	lookup, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
@@ -75,13 +75,12 @@ func ping(ctx context.Context, host string, port int) (result Ping, valid bool) 
 	valid = true
 	for range tries {
 		err := <-outcomes
-		var failed net.Error
 		switch {
 		case err == nil || errors.Is(err, syscall.ECONNREFUSED):
 			result.Answered = true
 			return result, true
-		case errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH):
-		case !errors.As(err, &failed) || !failed.Timeout():
+		case errors.Is(err, syscall.ETIMEDOUT) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ENETUNREACH):
+		default:
 			valid = false
 		}
 	}
@@ -107,5 +106,7 @@ func connect(ctx context.Context, address netip.Addr, port int, delay time.Durat
 func limitInKernel(_, _ string, socket syscall.RawConn) error {
 	return socket.Control(func(fd uintptr) {
 		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(pingTimeout.Milliseconds()))
+		// A kernel that is too old to apply that while it connects gives up after its second try, at 3 s.
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_SYNCNT, 1)
 	})
 }

@@ -37,7 +37,7 @@ func TestAHostThatAnswersIsNotTimedOutWhileThisProcessGetsNoCPU(t *testing.T) {
 	for i := range maxPingsAtOnce - 2 {
 		hosts = append(hosts, fmt.Sprint("127.0.0.", i+1))
 	}
-	script := fmt.Sprintf("kill -STOP $PPID; sleep %g; kill -CONT $PPID", (pingTimeout + 200*time.Millisecond).Seconds())
+	script := fmt.Sprintf("kill -STOP $PPID; sleep %g; kill -CONT $PPID", (longestPing + 200*time.Millisecond).Seconds())
 	resumed := make(chan error, 1)
 	go func() { resumed <- exec.Command("sh", "-c", script).Run() }()
 	for len(resumed) == 0 {
