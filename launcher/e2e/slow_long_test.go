@@ -68,10 +68,13 @@ func TestAccuracySlow(t *testing.T) {
 func TestSlowNamesARankOnAnotherNode(t *testing.T) {
 	s := rig.Cluster(t, 3)
 	s.Use(testlab.OpenMPI4)
-	job := startUneven(s, "srun", "--mpi=pmix", "-N3", rig.Compiled(t, testlab.OpenMPI4, "testdata/uneven.c"), "sleep", "2", "100", "50")
-	answer := job.slow()
-	equal(t, "suspects of "+answer.Summary, answer.Suspects, "2")
-	equal(t, "suspect nodes", answer.SuspectNodes, []string{"n3"})
+	program := rig.Compiled(t, testlab.OpenMPI4, "testdata/uneven.c")
+	job := startUneven(s, "sh", "-c", `echo pid $$; exec "$@"`, "sh", "srun", "--mpi=pmix", "-N3", program, "sleep", "2", "100", "50")
+	for _, flags := range [][]string{nil, {"--pid", job.Await(`^pid (\d+)`)[1]}} {
+		answer := job.slow(flags...)
+		equal(t, "suspects of "+answer.Summary, answer.Suspects, "2")
+		equal(t, "suspect nodes", answer.SuspectNodes, []string{"n3"})
+	}
 	job.stop()
 }
 

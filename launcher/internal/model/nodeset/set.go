@@ -190,7 +190,7 @@ func (s Set) All() iter.Seq[int] {
 func (s Set) String() string { return string(s.text()) }
 
 func (s Set) text() []byte {
-	var text []byte
+	text := []byte{} // a TOML encoder refuses nil
 	for i, each := range s.spans {
 		if i > 0 {
 			text = append(text, ',')

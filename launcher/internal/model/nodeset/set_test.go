@@ -29,6 +29,10 @@ func TestSetsAgreeWithLists(t *testing.T) {
 	for range 2000 {
 		a, b := draw(), draw()
 		inB := func(n int) bool { return slices.Contains(b, n) }
+		few := a[:min(len(a), 3)]
+		if Overlap(Of(few...), Of(b...)) != slices.ContainsFunc(few, inB) {
+			t.Fatalf("Overlap is wrong for %v and %v", few, b)
+		}
 		for name, c := range map[string]struct {
 			set  Set
 			list []int
