@@ -19,7 +19,7 @@ func JSON(w io.Writer, document any) error {
 }
 
 // indenter is given a whole document at once. Unlike the encoder's own indenting, json.Indent
-// makes room for the result before it starts, which saves a large job's report a third of its time.
+// makes room for the result before it starts, which spares a large job's report much copying.
 type indenter struct{ w io.Writer }
 
 func (i indenter) Write(document []byte) (int, error) {
