@@ -142,11 +142,7 @@ func holdsSuspect(d record.Diagnosis, group stack.Group) bool {
 }
 
 func ranksOf(groups []stack.Group) nodeset.Set {
-	sets := make([]nodeset.Set, len(groups))
-	for i, group := range groups {
-		sets[i] = group.Ranks
-	}
-	return nodeset.Union(sets...)
+	return nodeset.UnionOf(groups, func(g stack.Group) nodeset.Set { return g.Ranks })
 }
 
 func elsewhere(groups []stack.Group) string {

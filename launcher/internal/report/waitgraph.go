@@ -84,10 +84,10 @@ func newWaitGraph(d record.Diagnosis) *waitGraph {
 func chooseRows(d record.Diagnosis) (rows []graphRow, omitted string) {
 	chain, _ := chainOf(d.Waits)
 	rows = rowsOfChain(chain)
-	shown := ranksOfRows(rows)
+	shown := nodeset.UnionOf(rows, func(row graphRow) nodeset.Set { return row.ranks })
 
 	// A suspect's wait must not be crowded out.
-	var rest, waiting nodeset.Builder
+	var rest nodeset.Builder
 	more := 0
 	for _, ofSuspects := range []bool{true, false} {
 		for i, wait := range d.Waits {
@@ -105,14 +105,9 @@ func chooseRows(d record.Diagnosis) (rows []graphRow, omitted string) {
 		omitted = text.Count(more, "more wait") + ", of " + rest.Set().Named()
 	}
 
-	var awaited []nodeset.Set
-	for _, row := range rows {
-		awaited = append(awaited, row.waitsFor)
-	}
-	for _, wait := range d.Waits {
-		waiting.AddSet(wait.Ranks)
-	}
-	ends := nodeset.Union(awaited...).Minus(waiting.Set())
+	awaited := nodeset.UnionOf(rows, func(row graphRow) nodeset.Set { return row.waitsFor })
+	waiting := nodeset.UnionOf(d.Waits, func(w record.Wait) nodeset.Set { return w.Ranks })
+	ends := awaited.Minus(waiting)
 	if !ends.Empty() {
 		rows = append(rows, graphRow{ranks: ends, what: whereabouts(ends, d.Groups)})
 	}
@@ -128,14 +123,6 @@ func rowOf(wait *record.Wait) graphRow {
 		ranks: wait.Ranks, waitsFor: wait.WaitsFor, what: what + wait.Target, Holder: wait.Holder,
 		source: "from " + wait.Source, guessed: isFrom(wait, evidence.Stacks),
 	}
-}
-
-func ranksOfRows(rows []graphRow) nodeset.Set {
-	sets := make([]nodeset.Set, len(rows))
-	for i, row := range rows {
-		sets[i] = row.ranks
-	}
-	return nodeset.Union(sets...)
 }
 
 // whereabouts describes ranks that are waited for, and have no wait of their own.

@@ -37,11 +37,7 @@ func chainOf(waits []record.Wait) (chain []*record.Wait, circular bool) {
 }
 
 func ranksOfWaits(waits []*record.Wait) nodeset.Set {
-	var ranks nodeset.Builder
-	for _, wait := range waits {
-		ranks.AddSet(wait.Ranks)
-	}
-	return ranks.Set()
+	return nodeset.UnionOf(waits, func(w *record.Wait) nodeset.Set { return w.Ranks })
 }
 
 // isFrom reads a wait's source back from the name that it has in JSON.

@@ -38,11 +38,7 @@ type Suspect struct {
 
 // Ranks returns all suspects.
 func (b Blame) Ranks() nodeset.Set {
-	sets := make([]nodeset.Set, len(b.Suspects))
-	for i, suspect := range b.Suspects {
-		sets[i] = suspect.Ranks
-	}
-	return nodeset.Union(sets...)
+	return nodeset.UnionOf(b.Suspects, func(s Suspect) nodeset.Set { return s.Ranks })
 }
 
 // directFaults are in the order in which they count. Each can cause those after it: a stopped

@@ -82,10 +82,13 @@ func add(spans []span, s span) []span {
 }
 
 // Union returns the numbers that are in any of the sets.
-func Union(sets ...Set) Set {
+func Union(sets ...Set) Set { return UnionOf(sets, func(s Set) Set { return s }) }
+
+// UnionOf returns the numbers that are in the set of any item.
+func UnionOf[Item any](items []Item, setOf func(Item) Set) Set {
 	var all Builder
-	for _, s := range sets {
-		all.AddSet(s)
+	for _, item := range items {
+		all.AddSet(setOf(item))
 	}
 	return all.Set()
 }
