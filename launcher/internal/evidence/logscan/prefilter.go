@@ -22,7 +22,7 @@ const (
 	batch       = 64 // groups sampled at a time, one for each bit of a word
 	startBits   = 19
 	gramBits    = 17
-	windowBits  = 14
+	windowBits  = 13
 	caseBits    = 0x2020202020202020
 )
 

@@ -46,12 +46,20 @@ func (s *signature) isError() bool { return s.kind.Role.IsError() }
 type pattern struct {
 	id       int
 	literals literals
-	// load fills in the fields below.
-	load func()
+	loader   *loader
 
+	// load fills in the rest.
 	signature           *signature
 	anchored, ambiguous bool
 	regexp              func() *regexp.Regexp
+}
+
+// loader reads one signature for its patterns, from among the user's own or else from the built-in files.
+type loader struct {
+	name     string
+	own      map[string]Spec
+	patterns []pattern
+	once     sync.Once
 }
 
 // NewSet checks the user's signatures and adds them to the built-in ones, which
@@ -80,46 +88,57 @@ func (s *Set) Prepare() {
 }
 
 func newIndex(own map[string]Spec) *index {
-	table := slices.DeleteFunc(readLiteralTable(builtInLiterals), func(entry literalEntry) bool {
-		_, replaced := own[entry.name]
-		return replaced
-	})
-	table = append(table, literalsOf(own)...)
-	slices.SortFunc(table, func(a, b literalEntry) int { return strings.Compare(a.name, b.name) })
-	x := &index{}
-	for _, entry := range table {
-		wordings := make([]pattern, len(entry.patterns))
-		load := sync.OnceFunc(func() {
-			spec, isOwn := own[entry.name]
-			if !isOwn {
-				spec = readOne(entry.name)
-			}
-			complete(wordings, entry.name, spec, isOwn)
-		})
-		for i, each := range entry.patterns {
-			wordings[i] = pattern{id: len(x.patterns), literals: each, load: load}
-			x.patterns = append(x.patterns, &wordings[i])
+	// One allocation holds them all, since fresh memory is most of what the index costs.
+	patterns := make([]pattern, 0, strings.Count(builtInLiterals, "\n"))
+	var latest *loader
+	add := func(name string, needed literals) {
+		if latest == nil || latest.name != name {
+			latest = &loader{name: name, own: own}
 		}
+		patterns = append(patterns, pattern{literals: needed, loader: latest})
+	}
+	for name, needed := range readLiteralTable(builtInLiterals) {
+		if _, replaced := own[name]; !replaced {
+			add(name, needed)
+		}
+	}
+	for name, needed := range literalsOf(own) {
+		add(name, needed)
+	}
+	if len(own) > 0 {
+		slices.SortStableFunc(patterns, func(a, b pattern) int { return strings.Compare(a.loader.name, b.loader.name) })
+	}
+	x := &index{patterns: make([]*pattern, len(patterns))}
+	for id := range patterns {
+		p := &patterns[id]
+		p.id, x.patterns[id] = id, p
+		p.loader.patterns = patterns[id-len(p.loader.patterns) : id+1]
 	}
 	x.filter = newPrefilter(x.patterns, true, nil)
 	return x
 }
 
-// complete gives a signature's patterns all that matching needs.
-func complete(patterns []pattern, name string, spec Spec, own bool) {
+// load gives the pattern, and the others of its signature, all that matching needs.
+func (p *pattern) load() { p.loader.once.Do(p.loader.read) }
+
+func (l *loader) read() {
+	spec, isOwn := l.own[l.name]
+	if !isOwn {
+		spec = readOne(l.name)
+	}
 	s := &signature{
-		Spec: spec, name: name, kind: spec.describe(),
+		Spec: spec, name: l.name, kind: spec.describe(),
 		unless: newExpression(spec.Unless), continuedBy: newExpression(spec.ContinuedBy), lists: newExpression(spec.Lists),
 	}
-	s.kind.FromUser = own
+	s.kind.FromUser = isOwn
 	for _, detail := range spec.Details {
 		s.details = append(s.details, newExpression(detail))
 	}
-	for i, source := range spec.patterns() {
-		p := &patterns[i]
-		p.signature, p.regexp = s, text.LazyPattern(source)
+	for i, wording := range spec.patterns() {
+		p := &l.patterns[i]
+		p.signature, p.regexp = s, text.LazyPattern(wording)
 		p.ambiguous = i > len(spec.Also)
-		p.anchored = strings.Contains(strings.ReplaceAll(source, "[^", ""), "^")
+		p.anchored = strings.Contains(strings.ReplaceAll(wording, "[^", ""), "^")
 	}
 }
 

@@ -3,6 +3,7 @@ package logscan
 import (
 	"flag"
 	"fmt"
+	"iter"
 	"os"
 	"reflect"
 	"slices"
@@ -12,22 +13,31 @@ import (
 
 var update = flag.Bool("update", false, "rewrite literals.tsv")
 
+func writeLiteralTable(rows iter.Seq2[string, literals]) string {
+	var out strings.Builder
+	out.WriteString("# Code generated from profiles/signatures by go generate. DO NOT EDIT.\n")
+	for name, each := range rows {
+		fmt.Fprintf(&out, "%s\t%s\t%s\t.\n", name, map[bool]string{false: "exact", true: "fold"}[each.fold], strings.Join(each.texts, "\t"))
+	}
+	return out.String()
+}
+
+func listLiterals(rows iter.Seq2[string, literals]) (list []any) {
+	for name, each := range rows {
+		list = append(list, name, each)
+	}
+	return list
+}
+
 func TestLiteralTableIsCurrent(t *testing.T) {
 	want, saved := literalsOf(BuiltIn()), builtInLiterals
 	if *update {
-		var out strings.Builder
-		out.WriteString("# Code generated from profiles/signatures by go generate. DO NOT EDIT.\n")
-		for _, entry := range want {
-			for _, each := range entry.patterns {
-				fmt.Fprintf(&out, "%s\t%s\t%s\t.\n", entry.name, map[bool]string{false: "exact", true: "fold"}[each.fold], strings.Join(each.texts, "\t"))
-			}
-		}
-		saved = out.String()
+		saved = writeLiteralTable(want)
 		if err := os.WriteFile("literals.tsv", []byte(saved), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if !reflect.DeepEqual(readLiteralTable(saved), want) {
+	if !reflect.DeepEqual(listLiterals(readLiteralTable(saved)), listLiterals(want)) {
 		t.Error("literals.tsv does not fit the signatures: run go generate ./launcher/internal/evidence/logscan")
 	}
 }
