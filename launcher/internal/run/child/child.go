@@ -86,7 +86,7 @@ func (c *Console) Start(command Command) (*Process, error) {
 		wiring.release()
 		return nil, err
 	}
-	p.witness, p.guard = startWitness(), startGuard(p.PID, p.mark)
+	p.witness, p.guard = startWitnesses(p.PID, p.mark)
 	p.run(command.Scan)
 	return p, nil
 }

@@ -199,5 +199,7 @@ func adoptWitness(pipes [2]descriptor) *witness {
 	if in < 0 || out < 0 {
 		return nil
 	}
-	return listenTo(0, in, out)
+	w := newWitness(in, out)
+	go w.listen(0)
+	return w
 }

@@ -49,7 +49,9 @@ const guardScript = `[ -z "$launcher" ] || kill "$launcher"
 // witness is a process that reports the signals that it gets. All methods take nil for none.
 type witness struct {
 	in, out int // the pipes to it and from it
-	answers chan struct{}
+	// shellsIn and shellsOut are the other ends of those, until its shell has them.
+	shellsIn, shellsOut int
+	answers             chan struct{}
 
 	mu sync.Mutex
 	// got is when it last reported each signal, and matched when rankwatch got the copy of that.
@@ -57,77 +59,90 @@ type witness struct {
 	dismissed    bool
 }
 
-func startWitness() *witness { return spawnWitness("", nil, &syscall.SysProcAttr{}) }
-
-// startGuard starts the witness that also ends the job should rankwatch be killed.
-func startGuard(launcher int, mark string) *witness {
-	env := []string{"launcher=" + strconv.Itoa(launcher)}
-	// The path of the program may be gone by then.
-	program, err := unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer unix.Close(program)
-	if servesHelpers {
-		env = append(env, "mark="+mark)
-	}
-	return spawnWitness(guardScript, env, &syscall.SysProcAttr{Setsid: true}, uintptr(program))
+// startWitnesses returns the witness, and the guard, which also ends the job should rankwatch be killed. Their shells
+// start in the background, so that the job's first output does not wait for them. What they are told meanwhile waits in their pipes.
+func startWitnesses(launcher int, mark string) (plain, guard *witness) {
+	plain, guard = openWitness(), openWitness()
+	go func() {
+		plain.start("", nil, &syscall.SysProcAttr{})
+		guard.startAsGuard(launcher, mark)
+	}()
+	return plain, guard
 }
 
-func spawnWitness(atEnd string, env []string, attributes *syscall.SysProcAttr, extra ...uintptr) *witness {
+// openWitness returns a witness whose shell is yet to start.
+func openWitness() *witness {
 	var in, out [2]int
 	if unix.Pipe2(in[:], unix.O_CLOEXEC) != nil {
 		return nil
 	}
-	defer unix.Close(in[0])
 	if unix.Pipe2(out[:], unix.O_CLOEXEC) != nil {
-		_ = unix.Close(in[1])
+		_, _ = unix.Close(in[0]), unix.Close(in[1])
 		return nil
 	}
-	defer unix.Close(out[1])
+	w := newWitness(in[1], out[0])
+	w.shellsIn, w.shellsOut = in[0], out[1]
+	return w
+}
+
+func newWitness(in, out int) *witness {
+	_, _ = unix.SetNonblock(in, true), unix.SetNonblock(out, true)
+	return &witness{in: in, out: out, answers: make(chan struct{}, 1), got: map[syscall.Signal]time.Time{}, matched: map[syscall.Signal]time.Time{}}
+}
+
+func (w *witness) startAsGuard(launcher int, mark string) {
+	env := []string{"launcher=" + strconv.Itoa(launcher)}
+	// The path of the program may be gone by the time that it is needed.
+	program, err := unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
+		defer unix.Close(program)
+	}
+	if err == nil && servesHelpers {
+		env = append(env, "mark="+mark)
+	}
+	w.start(guardScript, env, &syscall.SysProcAttr{Setsid: true}, uintptr(program))
+}
+
+// start starts the shell. If that fails, the witness is like one that has died: it reports nothing.
+func (w *witness) start(atEnd string, env []string, attributes *syscall.SysProcAttr, extra ...uintptr) {
+	if w == nil {
+		return
+	}
 	var numbers []string
 	for _, s := range trap.Signals() {
 		numbers = append(numbers, strconv.Itoa(int(s)))
 	}
 	// In a variable, the script stays out of ps and of the reach of pkill -f.
 	env = append(env, "script="+fmt.Sprintf(witnessScript, strings.Join(numbers, " "))+atEnd)
-	files := append([]uintptr{uintptr(in[0]), uintptr(out[1]), uintptr(out[1])}, extra...)
-	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", `eval "$script"`, "signal-witness"},
+	files := append([]uintptr{uintptr(w.shellsIn), uintptr(w.shellsOut), uintptr(w.shellsOut)}, extra...)
+	pid, _ := syscall.ForkExec("/bin/sh", []string{"sh", "-c", `eval "$script"`, "signal-witness"},
 		&syscall.ProcAttr{Dir: "/", Env: env, Files: files, Sys: attributes})
-	if err != nil {
-		_, _ = unix.Close(in[1]), unix.Close(out[0])
-		return nil
-	}
-	return listenTo(pid, in[1], out[0])
+	_, _ = unix.Close(w.shellsIn), unix.Close(w.shellsOut)
+	go w.listen(pid)
 }
 
-// listenTo reads the reports of a running witness. A pid of zero is not waited for.
-func listenTo(pid, in, out int) *witness {
-	w := &witness{in: in, out: out, answers: make(chan struct{}, 1), got: map[syscall.Signal]time.Time{}, matched: map[syscall.Signal]time.Time{}}
-	_, _ = unix.SetNonblock(in, true), unix.SetNonblock(out, true)
-	go func() {
-		defer close(w.answers)
-		reports := os.NewFile(uintptr(out), "witness")
-		defer reports.Close()
-		for lines := bufio.NewScanner(reports); lines.Scan(); {
-			number, err := strconv.Atoi(lines.Text())
-			switch {
-			case err != nil:
-			case number == 0:
-				notify(w.answers)
-			default:
-				w.note(syscall.Signal(number))
-			}
+// listen reads the reports until the shell has ended. A pid of zero is not waited for.
+func (w *witness) listen(pid int) {
+	defer close(w.answers)
+	reports := os.NewFile(uintptr(w.out), "witness")
+	defer reports.Close()
+	for lines := bufio.NewScanner(reports); lines.Scan(); {
+		number, err := strconv.Atoi(lines.Text())
+		switch {
+		case err != nil:
+		case number == 0:
+			notify(w.answers)
+		default:
+			w.note(syscall.Signal(number))
 		}
-		if pid == 0 {
-			return
-		}
-		// A signal kills it in the moment before its traps are set.
-		if state, err := reap(pid); err == nil && state.Signaled() {
-			w.note(state.Signal())
-		}
-	}()
-	return w
+	}
+	if pid == 0 {
+		return
+	}
+	// A signal kills it in the moment before its traps are set.
+	if state, err := reap(pid); err == nil && state.Signaled() {
+		w.note(state.Signal())
+	}
 }
 
 func (w *witness) note(s syscall.Signal) {
