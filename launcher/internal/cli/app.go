@@ -150,7 +150,7 @@ func (in *invocation) app() *cli.App {
 // describeFlag is a flag's line in help. Its usage starts with the placeholder, if it takes a value.
 func describeFlag(flag cli.Flag) string {
 	documented := flag.(cli.DocGenerationFlag)
-	name, usage := "--"+flag.Names()[0], documented.GetUsage()
+	name, usage := flagName(flag), documented.GetUsage()
 	if documented.TakesValue() {
 		placeholder, rest, _ := strings.Cut(usage, ": ")
 		name, usage = name+" "+placeholder, rest

@@ -83,5 +83,8 @@ func (in *invocation) dispatch(args []string) error {
 		return err
 	}
 	in.command = command
+	if len(command) > 0 && own[0] == "run" {
+		dropUnusedFlags(app.Command("run"), own)
+	}
 	return app.Run(append([]string{"rankwatch"}, own...))
 }

@@ -74,7 +74,7 @@ func (in *invocation) manual(c *cli.Context) error {
 			}
 			for _, flag := range command.Flags {
 				name, help, _ := strings.Cut(flag.String(), "\t")
-				if flag != cli.HelpFlag && (!shared || !slices.Contains(flagNames(c.App.Command("run")), "--"+flag.Names()[0])) {
+				if flag != cli.HelpFlag && (!shared || !slices.Contains(flagNames(c.App.Command("run")), flagName(flag))) {
 					fmt.Fprintf(&page, ".TP\n.B %s\n%s", roffEscapes.Replace(name), roff(help))
 				}
 			}
