@@ -73,8 +73,7 @@ func (c *Console) Start(command Command) (*Process, error) {
 	c.args = command.Args
 	c.launching.Lock()
 	defer c.launching.Unlock()
-	// From here on, a crash must not start the command a second time.
-	p.prepareStandIn()
+	c.noteLaunching()
 	err = runAsShell(command.Args, c.ignored, func(path string, args []string) (err error) {
 		files := []uintptr{wiring.stdin.Fd(), wiring.stdout.Fd(), wiring.stderr.Fd()}
 		p.PID, err = syscall.ForkExec(path, args, &syscall.ProcAttr{Env: command.Env, Files: files, Sys: &wiring.attributes})

@@ -78,10 +78,18 @@ type relayHandover struct {
 	PTY  bool
 }
 
+func (c *Console) hasStandIn() bool { return servesHelpers && c.stdout == os.Stdout }
+
+// noteLaunching sees that a crash from here on does not start the command a second time. There is nothing to hand over yet.
+func (c *Console) noteLaunching() {
+	if c.hasStandIn() {
+		_ = shield.OnCrash(shield.Successor{Args: []string{"rankwatch", standInCommand, ""}, Note: &c.input.progress})
+	}
+}
+
 // prepareStandIn notes the launch's present state for a crash.
 func (p *Process) prepareStandIn() {
-	c := p.console
-	if !servesHelpers || c.stdout != os.Stdout {
+	if !p.console.hasStandIn() {
 		return
 	}
 	p.mu.Lock()
@@ -129,7 +137,7 @@ func (p *Process) describe() {
 func standIn(printer *ui.Printer, encoded, feedProgress string) int {
 	var h handover
 	printer.MidLine.Store(true)
-	if json.Unmarshal([]byte(encoded), &h) != nil || h.Launcher == 0 {
+	if json.Unmarshal([]byte(encoded), &h) != nil {
 		printer.Say("rankwatch has crashed while it launched the job; please report the lines above")
 		return StatusError
 	}
