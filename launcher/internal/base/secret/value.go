@@ -34,6 +34,9 @@ type walker struct {
 	harmless map[string]bool
 }
 
+// maxHarmless bounds that memory, which costs more than it saves where every rank has words of its own.
+const maxHarmless = 4096
+
 var (
 	unchanged   reflect.Value
 	stringType  = reflect.TypeFor[string]()
@@ -48,6 +51,9 @@ func (w walker) walk(v reflect.Value) reflect.Value {
 		}
 		if clean := Text(v.String()); clean != v.String() {
 			return reflect.ValueOf(clean)
+		}
+		if len(w.harmless) == maxHarmless {
+			clear(w.harmless)
 		}
 		w.harmless[v.String()] = true
 	case reflect.Interface:

@@ -19,6 +19,9 @@ import (
 // Printable makes outside text safe on one line of a terminal: colour codes
 // go, and whatever else a terminal would obey is spelt out.
 func Printable(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var out strings.Builder
 	for _, r := range Plain(s) {
 		switch {
