@@ -48,6 +48,8 @@ type Process struct {
 	mark    string
 	// witness is in rankwatch's process group, and guard in a session of its own. Either may be nil.
 	witness, guard *witness
+	// witnessed is closed once their shells have started.
+	witnessed chan struct{}
 	// groupHadCause is set once the signal that cancelled the run has reached more than the launcher.
 	groupHadCause atomic.Bool
 
@@ -85,13 +87,16 @@ func (c *Console) Start(command Command) (*Process, error) {
 		wiring.release()
 		return nil, err
 	}
-	p.witness, p.guard = startWitnesses(p.PID, p.mark)
+	p.startWitnesses()
 	p.run(command.Scan)
 	return p, nil
 }
 
 func (c *Console) newProcess(w *wiring, mark string) *Process {
-	return &Process{wiring: w, console: c, mark: mark, Exited: make(chan struct{}), Drained: make(chan struct{})}
+	return &Process{
+		wiring: w, console: c, mark: mark,
+		Exited: make(chan struct{}), Drained: make(chan struct{}), witnessed: make(chan struct{}),
+	}
 }
 
 // run serves a launcher that has started.
@@ -102,7 +107,10 @@ func (p *Process) run(scan func(stream string) Scanner) {
 	var draining sync.WaitGroup
 	for _, r := range p.relays {
 		draining.Add(1)
-		p.copying.Go(func() { r.run(p.launcherEnded, p.released, scan, draining.Done) })
+		p.copying.Go(func() {
+			p.awaitWitnesses()
+			r.run(p.launcherEnded, p.released, scan, draining.Done)
+		})
 	}
 	if p.feedPipe >= 0 {
 		p.copying.Go(func() { p.feedPipe = c.input.feed(p.feedPipe, p.released) })

@@ -198,6 +198,7 @@ func (c *Console) adopt(h handover) (*Process, error) {
 	p := c.newProcess(w, h.Mark)
 	p.PID, p.status, p.ending = h.Launcher, h.Status, h.Ending
 	p.witness, p.guard = adoptWitness(h.Witness), adoptWitness(h.Guard)
+	close(p.witnessed)
 	p.describe()
 	return p, nil
 }

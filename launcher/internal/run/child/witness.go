@@ -59,15 +59,23 @@ type witness struct {
 	dismissed    bool
 }
 
-// startWitnesses returns the witness, and the guard, which also ends the job should rankwatch be killed. Their shells
-// start in the background, so that the job's first output does not wait for them. What they are told meanwhile waits in their pipes.
-func startWitnesses(launcher int, mark string) (plain, guard *witness) {
-	plain, guard = openWitness(), openWitness()
+// startWitnesses starts the witness, and the guard, which also ends the job should rankwatch be killed. Their shells start in
+// the background, so that a launcher which returns at once is not kept waiting. What they are told meanwhile stays in their pipes.
+func (p *Process) startWitnesses() {
+	p.witness, p.guard = openWitness(), openWitness()
 	go func() {
-		plain.start("", nil, &syscall.SysProcAttr{})
-		guard.startAsGuard(launcher, mark)
+		defer close(p.witnessed)
+		p.witness.start("", nil, &syscall.SysProcAttr{})
+		p.guard.startAsGuard(p.PID, p.mark)
 	}()
-	return plain, guard
+}
+
+// awaitWitnesses holds back the output of a running launcher, since whoever sees it may answer with a signal.
+func (p *Process) awaitWitnesses() {
+	select {
+	case <-p.witnessed:
+	case <-p.Exited:
+	}
 }
 
 // openWitness returns a witness whose shell is yet to start.
