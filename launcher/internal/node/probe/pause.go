@@ -14,15 +14,21 @@ const shortestPause = 100 * time.Millisecond
 
 // pause returns for how long a rank may rest inside its call before it acts by itself, or zero.
 // Where the library's pauses are not known, it goes by the sleep that the rank is in.
-func (v *view) pause(position *stack.Position) time.Duration {
+func (r *rank) pause(v *view, position *stack.Position, movement stack.Movement) time.Duration {
+	earlier, left := r.sleep, v.acting().sleepLength()
+	r.sleep = 0
 	if position.Wait == stack.Outside {
 		return 0
 	}
-	longest := v.acting().sleepLength()
 	// A library that sleeps for minutes has parked the rank, as for a debugger.
-	if longest < shortestPause || longest > longTimeout {
-		longest = 0
+	if left >= shortestPause && left <= longTimeout {
+		r.sleep = left
 	}
+	// The pause is compared with all the time that the job has stood still, so it must not shrink as the sleep goes on.
+	if left > 0 && movement == stack.Still {
+		r.sleep = max(r.sleep, earlier)
+	}
+	longest := r.sleep
 	// NCCL may connect on another thread than the one that waits.
 	for _, t := range v.threads {
 		longest = max(longest, stack.LongestPause(t.frames))

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"testing"
 	"time"
 
@@ -23,11 +24,15 @@ func TestASleepInsideACallIsAPause(t *testing.T) {
 			program := "import ctypes, os, sys, time; exec(compile(sys.argv[1], 'distributed_c10d.py', 'exec'))"
 			rank, sampler := start(t, "ready", nil, testlab.DebianPython(t), "-c", program, library), newSampler(t)
 			// The first sample interrupts the sleep, and the second finds it resumed.
+			var first time.Duration
 			for range 2 {
 				awaitState(t, rank, "S")
 				got, _ := sampleOne(sampler, rank, Options{PySpy: testlab.PySpy(t)})
 				if (got.Pause > 0) != c.isPause || c.isPause && (got.Pause < time.Minute || got.Pause > 100*time.Second) {
 					t.Errorf("a pause of %v at %v", got.Pause, got.Position)
+				}
+				if first = cmp.Or(first, got.Pause); got.Pause < first {
+					t.Errorf("the pause has shrunk from %v to %v", first, got.Pause)
 				}
 			}
 		})

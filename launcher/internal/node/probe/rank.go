@@ -17,13 +17,17 @@ import (
 
 // rank is the history of one process.
 type rank struct {
+	// process is as it was first found. Only its identity still holds.
 	process proc.Process
 	// busy is held by a reading, so that only one dumper is ever on the rank.
-	busy    sync.Mutex
-	tracker motion.Tracker
-	watch   *watch
-	workers workers
-	dumped  sizedSpace
+	busy        sync.Mutex
+	tracker     motion.Tracker
+	watch       *watch
+	workers     workers
+	kernelWaits kernelWaits
+	// sleep is the longest that its present sleep was seen to have left.
+	sleep  time.Duration
+	dumped sizedSpace
 	// metProgram is set once it has been seen to connect to another MPI program.
 	metProgram bool
 }
@@ -72,6 +76,11 @@ func (r *rank) read(ctx context.Context, this *sampling) reading {
 			result.note(err)
 		}
 	}
+	main := view.threads[0]
+	r.kernelWaits.overlookChance(main, view.acting())
+	if result.State == stack.Uninterruptible {
+		result.State = main.State
+	}
 	seen := view.stack()
 	result.Position = seen.Locate()
 	fingerprint := r.fingerprint(this, view, result.Position)
@@ -93,7 +102,7 @@ func (r *rank) read(ctx context.Context, this *sampling) reading {
 	if result.Position != nil {
 		result.BlindSpot = r.wayOut(this, view, result.Position, result.Movement)
 		result.MayGoOn = result.BlindSpot != nil
-		result.Pause = view.pause(result.Position)
+		result.Pause = r.pause(view, result.Position, result.Movement)
 	}
 	if result.Movement == stack.Still && !result.MayGoOn {
 		result.BlindSpot = view.blindSpot(this.table, result.Position)

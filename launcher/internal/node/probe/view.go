@@ -60,8 +60,12 @@ func (r *rank) readView(this *sampling) (*view, error) {
 	for _, thread := range threads {
 		v.uses[thread.PID] = threadUse(r.process.PID, thread)
 	}
+	mainAt := slices.IndexFunc(threads, func(t proc.Process) bool { return t.PID == r.process.PID })
+	if mainAt < 0 {
+		return nil, capture.ErrGone
+	}
 	last := r.tracker.Last()
-	main, err := v.readMain(last)
+	main, err := v.readMain(threads[mainAt], last)
 	if err != nil {
 		return nil, err
 	}
@@ -111,16 +115,16 @@ func wasActive(now, before motion.Use) bool {
 // readMain prefers a sample that is comparable with the last. A waiting loop
 // is now and then caught in its own few instructions, with registers full of
 // what the last call left there.
-func (v *view) readMain(last *motion.Fingerprint) (*thread, error) {
+func (v *view) readMain(main proc.Process, last *motion.Fingerprint) (*thread, error) {
 	waited := last != nil && last.Wait != stack.Blocked && (last.Wait == stack.Polling || !last.Running)
 	for retakes := 0; ; retakes++ {
-		read, err := v.readThreads(v.process)
+		read, err := v.readThreads(main)
 		if err != nil {
 			return nil, err
 		}
-		main := read[0]
-		if !waited || retakes == maxRetakes || main.cut.Wait != stack.Outside || !main.Running {
-			return main, nil
+		t := read[0]
+		if !waited || retakes == maxRetakes || t.cut.Wait != stack.Outside || !t.Running {
+			return t, nil
 		}
 		time.Sleep(betweenReadings)
 	}
