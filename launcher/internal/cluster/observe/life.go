@@ -50,8 +50,10 @@ func (s signs) lifeOf(name string, blamed bool) (Life, evidence.LifeSign) {
 		_, pinged := s.pings[peer.Address.String()]
 		return !pinged || !peer.OfRank && !s.inSteps
 	})
-	control, controlled := s.pings[s.control]
-	silenceCounts := s.networkIsUp && (control.Answered || blamed && (!controlled || len(control.Addresses) == 0))
+	// A ping of the control whose end was not seen is missing from pings, and vouches for nothing.
+	control, pingedControl := s.pings[s.control]
+	noControl := s.control == "" || pingedControl && len(control.Addresses) == 0
+	silenceCounts := s.networkIsUp && (control.Answered || blamed && noControl)
 
 	switch {
 	case ping.Answered && len(peers) > 0:

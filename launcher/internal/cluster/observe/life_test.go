@@ -22,6 +22,12 @@ func signsOf(words string) (s signs, blamed bool) {
 	if has("unresolved") {
 		s.pings["n1"], s.pings["n2"] = reach.Ping{}, reach.Ping{}
 	}
+	if has("held-up") || has("no-control") {
+		delete(s.pings, "n1")
+	}
+	if has("no-control") {
+		s.control = ""
+	}
 	if has("down") {
 		s.down = map[string]string{"n2": "Not responding"}
 	}
@@ -53,6 +59,8 @@ func TestWhenASilentNodeIsDead(t *testing.T) {
 		"no connection was to be expected":     {"blamed eth-answers no-connection-needed", Unsure},
 		"its agent is slow":                    {"eth-answers", Unsure},
 		"no ping gets through to any node":     {"blamed firewall launcher-on-eth", Unsure},
+		"the control's ping was held up":       {"blamed held-up launcher-on-eth", Unsure},
+		"no other node can be the control":     {"blamed no-control launcher-on-eth", Dead},
 		"this machine may be the one cut off":  {"blamed alone launcher-on-eth", Unsure},
 		"an alias of which nothing else shows": {"blamed unresolved", Unsure},
 	} {
