@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,7 +49,9 @@ const guardScript = `[ -z "$launcher" ] || kill "$launcher"
 
 // witness is a process that reports the signals that it gets. All methods take nil for none.
 type witness struct {
-	in, out int // the pipes to it and from it
+	// in and out are the pipes to it and from it. Both stay open until it is dismissed.
+	in, out int
+	reports *os.File // reads out
 	// shellsIn and shellsOut are the other ends of those, until its shell has them.
 	shellsIn, shellsOut int
 	answers             chan struct{}
@@ -68,6 +71,8 @@ func (p *Process) startWitnesses() {
 		p.witness.start("", nil, &syscall.SysProcAttr{})
 		p.guard.startAsGuard(p.PID, p.mark)
 	}()
+	// The launcher runs unguarded until then, so they go first even on a single core.
+	runtime.Gosched()
 }
 
 // awaitWitnesses holds back the output of a running launcher, since whoever sees it may answer with a signal.
@@ -95,7 +100,10 @@ func openWitness() *witness {
 
 func newWitness(in, out int) *witness {
 	_, _ = unix.SetNonblock(in, true), unix.SetNonblock(out, true)
-	return &witness{in: in, out: out, answers: make(chan struct{}, 1), got: map[syscall.Signal]time.Time{}, matched: map[syscall.Signal]time.Time{}}
+	return &witness{
+		in: in, out: out, reports: os.NewFile(uintptr(out), "witness"), answers: make(chan struct{}, 1),
+		got: map[syscall.Signal]time.Time{}, matched: map[syscall.Signal]time.Time{},
+	}
 }
 
 func (w *witness) startAsGuard(launcher int, mark string) {
@@ -129,12 +137,10 @@ func (w *witness) start(atEnd string, env []string, attributes *syscall.SysProcA
 	go w.listen(pid)
 }
 
-// listen reads the reports until the shell has ended. A pid of zero is not waited for.
+// listen reads the reports until the shell has ended or is dismissed. A pid of zero is not waited for.
 func (w *witness) listen(pid int) {
 	defer close(w.answers)
-	reports := os.NewFile(uintptr(w.out), "witness")
-	defer reports.Close()
-	for lines := bufio.NewScanner(reports); lines.Scan(); {
+	for lines := bufio.NewScanner(w.reports); lines.Scan(); {
 		number, err := strconv.Atoi(lines.Text())
 		switch {
 		case err != nil:
@@ -172,7 +178,7 @@ func (w *witness) tell(line string) {
 	_, _ = unix.Write(w.in, []byte(line+"\n"))
 	if line == dismissal {
 		w.dismissed = true
-		_ = unix.Close(w.in)
+		_, _ = unix.Close(w.in), w.reports.Close()
 	}
 }
 
