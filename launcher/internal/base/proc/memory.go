@@ -2,6 +2,7 @@ package proc
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,16 +42,31 @@ func readLocked(pid int, name string) ([]byte, error) {
 	return nil, os.ErrDeadlineExceeded
 }
 
-func readList(pid int, name string) []string {
-	data, _ := readLocked(pid, name)
+func readList(pid int, name string) ([]string, error) {
+	data, err := readLocked(pid, name)
 	if len(data) == 0 {
-		return nil
+		return nil, err
 	}
-	return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")
+	return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00"), nil
 }
 
 // Environ returns the environment that a process started with.
-func Environ(pid int) job.Env { return job.ParseEnv(readList(pid, "environ")) }
+func Environ(pid int) job.Env {
+	env, _ := IntactEnviron(pid)
+	return env
+}
+
+// IntactEnviron also reports whether that is all of it. It is not if a living process
+// refuses the reading or holds it up, or has used the room for something else.
+func IntactEnviron(pid int) (env job.Env, intact bool) {
+	entries, err := readList(pid, "environ")
+	if err != nil {
+		// One that is ending has no memory any more.
+		return job.Env{}, AddressPages(pid) == 0
+	}
+	overwritten := slices.ContainsFunc(entries, func(entry string) bool { return !strings.Contains(entry, "=") })
+	return job.ParseEnv(entries), !overwritten
+}
 
 // Executable returns the path of a process's program, or "".
 func Executable(pid int) string {
@@ -59,7 +75,10 @@ func Executable(pid int) string {
 }
 
 // Args returns a process's command line.
-func Args(pid int) []string { return readList(pid, "cmdline") }
+func Args(pid int) []string {
+	args, _ := readList(pid, "cmdline")
+	return args
+}
 
 // AddressPages returns the size of a process's address space, or zero.
 func AddressPages(pid int) uint64 {

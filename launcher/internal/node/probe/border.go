@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
-	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 	"rankwatch.example/rankwatch/launcher/internal/node/network"
 	"rankwatch.example/rankwatch/launcher/internal/node/ranks"
 )
@@ -52,15 +51,12 @@ func newBorder(table proc.Table, sampled, members []proc.Process, sockets nodeSo
 		})
 	}
 	return border{
-		sockets:       sockets,
-		ofJob:         heldBy(func(p proc.Process) bool { return job()[p.PID] }),
-		ofMPIPrograms: heldBy(func(p proc.Process) bool { return !job()[p.PID] && !ranks.IsDaemon(p.Name, nil) && mapsMPI(p.PID) }),
+		sockets: sockets,
+		ofJob:   heldBy(func(p proc.Process) bool { return job()[p.PID] }),
+		ofMPIPrograms: heldBy(func(p proc.Process) bool {
+			return !job()[p.PID] && !ranks.IsDaemon(p.Name, nil) && ranks.LoadsMPI(p.PID)
+		}),
 	}
-}
-
-func mapsMPI(pid int) bool {
-	mappings, _ := proc.Maps(pid)
-	return slices.ContainsFunc(mappings, func(m proc.Mapping) bool { return m.Offset == 0 && stack.IsMPIModule(m.Path) })
 }
 
 // servesStore reports whether the store that a rank waits for is the job's own.
@@ -68,10 +64,15 @@ func (b border) servesStore(v *view) bool {
 	awaited, _ := v.acting().awaitedStreams()
 	descriptors := slices.DeleteFunc(slices.Clone(v.descriptors), func(d proc.Descriptor) bool { return !slices.Contains(awaited, uint64(d.Number)) })
 	// The job's store may be on another node, where only its port tells it.
-	port := proc.Environ(v.process.PID)["MASTER_PORT"]
+	port := v.storePort()
 	return slices.ContainsFunc(b.sockets.connectionsOf(descriptors), func(c network.Connection) bool {
 		return strconv.Itoa(int(c.Remote.Port())) == port || b.ofJob()[farEnd(c)]
 	})
+}
+
+func (v *view) storePort() string {
+	env, _ := ranks.Environ(v.process.PID)
+	return env["MASTER_PORT"]
 }
 
 // reachesMPIProgram reports whether a rank is connected to an MPI process of this node that is no part of the job.

@@ -61,7 +61,7 @@ func (r *rank) fingerprint(this *sampling, v *view, position *stack.Position) mo
 	case taken.Wait == stack.Blocked:
 		this.sockets.dropServed(taken.Sockets)
 	default:
-		this.sockets.dropStore(taken.Sockets, proc.Environ(v.process.PID)["MASTER_PORT"])
+		this.sockets.dropStore(taken.Sockets, v.storePort())
 	}
 	taken.Adapters, v.unseenNetworks = this.adapters.of(v.descriptors)
 	socketsSeen := this.sockets.sees(v.process.PID)

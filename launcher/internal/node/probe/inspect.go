@@ -11,6 +11,7 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
 	"rankwatch.example/rankwatch/launcher/internal/base/shield"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
+	"rankwatch.example/rankwatch/launcher/internal/node/ranks"
 	"rankwatch.example/rankwatch/launcher/internal/node/unwind"
 )
 
@@ -97,7 +98,8 @@ func linesInTime(ctx context.Context, space *unwind.Space, frames []stack.Frame)
 // FindTool returns the path of py-spy or gdb, or "". It looks in the given folders, then where
 // a process of the job would, then on this program's PATH, and last inside the process's container.
 func FindTool(name string, folders []string, pid int) string {
-	ofJob := append([]string{filepath.Dir(proc.Executable(pid))}, filepath.SplitList(proc.Environ(pid)["PATH"])...)
+	env, _ := ranks.Environ(pid)
+	ofJob := append([]string{filepath.Dir(proc.Executable(pid))}, filepath.SplitList(env["PATH"])...)
 	ofJob = slices.DeleteFunc(ofJob, func(folder string) bool { return !filepath.IsAbs(folder) })
 	folders = slices.Concat(folders, ofJob, filepath.SplitList(os.Getenv("PATH")))
 	for _, folder := range ofJob {

@@ -21,14 +21,19 @@ var Identity = sync.OnceValue(func() string {
 // Here reads the user's processes on this machine.
 func Here() Node {
 	return Node{
-		Identity: Identity(), Table: proc.Own(), Environ: proc.Environ, Args: proc.Args, Communicates: communicates,
+		Identity: Identity(), Table: proc.Own(), Environ: Environ, Args: proc.Args, Communicates: communicates, LoadsMPI: LoadsMPI,
 		ThreadNames: threadNames, Started: startedByMultiprocessing, Connections: connectionReader(),
 	}
 }
 
-func communicates(pid int) bool {
+func communicates(pid int) bool { return loads(pid, stack.IsCommunicationModule) }
+
+// LoadsMPI reports whether a process has an MPI library loaded.
+func LoadsMPI(pid int) bool { return loads(pid, stack.IsMPIModule) }
+
+func loads(pid int, isWanted func(file string) bool) bool {
 	mappings, _ := proc.Maps(pid)
-	return slices.ContainsFunc(mappings, func(m proc.Mapping) bool { return m.Offset == 0 && stack.IsCommunicationModule(m.Path) })
+	return slices.ContainsFunc(mappings, func(m proc.Mapping) bool { return m.Offset == 0 && isWanted(m.Path) })
 }
 
 func threadNames(pid int) []string {

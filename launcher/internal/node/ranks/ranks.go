@@ -18,10 +18,11 @@ import (
 type Node struct {
 	Identity string
 	Table    proc.Table
-	Environ  func(pid int) job.Env
+	Environ  func(pid int) (env job.Env, hidden bool)
 	Args     func(pid int) []string
 	// Communicates reports whether a process has a communication library loaded.
 	Communicates func(pid int) bool
+	LoadsMPI     func(pid int) bool
 	ThreadNames  func(pid int) []string
 	// Started says which of a process's children Python's multiprocessing started.
 	Started func(pid int, children []proc.Process) Started
@@ -46,9 +47,11 @@ type Found struct {
 	Ranks   []Rank
 	// Numbering is where the ranks' numbers come from.
 	Numbering Numbering
-	// MayHideRanks is set if other processes are numbered only in a weaker way, as
-	// under a wrapper that has yet to export RANK. They may be missing ranks at work.
+	// MayHideRanks is set if other processes are numbered only in a weaker way, as under a wrapper
+	// that has yet to export RANK, or hide their variables. They may be missing ranks at work.
 	MayHideRanks bool
+	// hidden are the processes that do the latter.
+	hidden []proc.Process
 	// Worlds holds the size of each of the ranks' MPI worlds.
 	Worlds Worlds
 	// sizeCounted is set if the world size is only the number of workers that were seen.
@@ -60,6 +63,7 @@ type search struct {
 	Node
 	target Target
 	envs   map[int]job.Env
+	hidden map[int]bool
 	// programs are the members that are no part of a launcher.
 	programs []proc.Process
 	threads  map[int][]string
@@ -68,20 +72,32 @@ type search struct {
 // Find returns the target's processes on a node.
 func Find(node Node, target Target) Found {
 	node.Args = remembering(node.Args)
-	members, envs := target.members(node)
-	s := &search{Node: node, target: target, envs: envs, threads: map[int][]string{}}
-	s.programs = slices.DeleteFunc(slices.Clone(members), func(p proc.Process) bool { return IsDaemon(p.Name, node.Args(p.PID)) })
+	members, envs, hidden := target.members(node)
+	s := &search{Node: node, target: target, envs: envs, hidden: hidden, threads: map[int][]string{}}
+	s.programs = slices.DeleteFunc(slices.Clone(members), s.isDaemon)
 
 	found := s.byLauncher()
 	if len(found.Ranks) == 0 {
 		found = s.withoutLauncher(members)
 	}
-	found.Members = members
+	found.Members, found.hidden = members, s.hiddenPrograms(found)
+	found.MayHideRanks = found.MayHideRanks || len(found.hidden) > 0
 	for i, rank := range found.Ranks {
 		found.Ranks[i].Env = envs[rank.PID]
 		found.Ranks[i].Program = cmp.Or(pythonScript(node.Args(rank.PID)), rank.Name)
 	}
 	return found
+}
+
+// isDaemon lets a rank's program have the name of a launcher, such as flux. A launcher may be
+// numbered too, or have MPI loaded by PyTorch or a preload, but then it is Python or has children.
+func (s *search) isDaemon(process proc.Process) bool {
+	args := s.Args(process.PID)
+	if !IsDaemon(process.Name, args) {
+		return false
+	}
+	isRank := !isPython(args) && s.has(process, rules().Numbering...) && len(s.Table.Children(process.PID)) == 0 && s.LoadsMPI(process.PID)
+	return !isRank
 }
 
 // remembering reads each command line once, though several rules look at it.
@@ -172,6 +188,9 @@ func (f Found) Label(processes []stack.Process) (notes []string) {
 	if len(spawned) > 0 {
 		notes = []string{fmt.Sprintf("MPI_Comm_spawn started %s; spawned ranks are numbered after those that the launcher started",
 			nodeset.Of(spawned...).Named())}
+	}
+	if len(f.hidden) > 0 && f.Numbering != NotNumbered {
+		notes = append(notes, fmt.Sprintf("a process named %s does not show the variables that it started with, so it may be a rank", f.hidden[0].Name))
 	}
 	return notes
 }

@@ -14,7 +14,7 @@ import (
 
 // nodeOf reads a process tree, one process a line, indented by tabs. Pids count from 1. Each process has the
 // variables of its parent and its own, and may have marks: "*" communicates, "+" has a process group, "store" serves
-// the rendezvous, "awaited" is joined by its parent, "fork" has run no program of its own, and
+// the rendezvous, "awaited" is joined by its parent, "fork" has run no program of its own, "hidden" hides its variables, and
 // ">" and "<" connect to and from another node.
 func nodeOf(tree string) Node {
 	var processes []proc.Process
@@ -22,7 +22,7 @@ func nodeOf(tree string) Node {
 	for line := range strings.Lines(strings.TrimSpace(tree)) {
 		depth, pid := strings.Count(line, "\t"), len(processes)+1
 		for _, word := range strings.Fields(line) {
-			if slices.Contains([]string{"*", "+", "store", "awaited", "fork", ">", "<"}, word) {
+			if slices.Contains([]string{"*", "+", "store", "awaited", "fork", "hidden", ">", "<"}, word) {
 				marks[pid] = append(marks[pid], word)
 			} else if !strings.Contains(word, "=") {
 				args[pid] = append(args[pid], word)
@@ -36,9 +36,15 @@ func nodeOf(tree string) Node {
 	here, there := netip.MustParseAddrPort("10.0.0.1:29500"), netip.MustParseAddrPort("10.0.0.2:40000")
 	return Node{
 		Identity: "here", Table: proc.NewTable(processes),
-		Environ:      func(pid int) job.Env { return envs[pid] },
+		Environ: func(pid int) (job.Env, bool) {
+			if marked(pid, "hidden") {
+				return nil, true
+			}
+			return envs[pid], false
+		},
 		Args:         func(pid int) []string { return args[pid] },
 		Communicates: func(pid int) bool { return marked(pid, "*") },
+		LoadsMPI:     func(pid int) bool { return marked(pid, "*") },
 		ThreadNames: func(pid int) (names []string) {
 			for _, mark := range marks[pid] {
 				names = append(names, map[string]string{"+": "gloo_tcp_loop", "store": "pt_tcpstore_uv"}[mark])
@@ -83,6 +89,10 @@ orted OMPI_MCA_rankwatch_mark=m.7 SLURM_PROCID=1 SLURM_STEP_ID=0
 		nvidia-smi
 		python driver.py
 			app *`, "4:5"},
+		"programs whose names are like a launcher's": {marked, `
+hydra_pmi_proxy RANKWATCH_MARK=m.7 PMI_RANK=7 *
+	flux PMI_RANK=0 *
+	python hydra_train.py PMI_RANK=1 *`, "0:2 1:3"},
 		"a rank whose child has a group too": {marked, `
 python RANKWATCH_MARK=m.7 RANK=3 * +
 	python checkpointer * +`, "3:1"},
@@ -130,6 +140,22 @@ func TestARankThatHasYetToExportItsNumberMayBeHidden(t *testing.T) {
 	const wrapped = "bash RANKWATCH_MARK=m. PMI_RANK=1\n\tapp RANK=1\n"
 	for tree, want := range map[string]bool{wrapped: false, wrapped + "tar RANKWATCH_MARK=m. PMI_RANK=0": true} {
 		if got := Find(nodeOf(tree), Target{Mark: "m."}); got.MayHideRanks != want {
+			t.Errorf("%q: got %+v", tree, got)
+		}
+	}
+}
+
+func TestAProcessThatHidesItsVariablesMayBeARank(t *testing.T) {
+	const job = "mpirun RANKWATCH_MARK=m.\n\tapp PMI_RANK=1\n"
+	for tree, want := range map[string]bool{
+		job + "\tapp hidden":                   true,
+		job + "\t\tsudo hidden":                false,
+		job + "\tsquashfuse hidden":            false,
+		job + "sshd hidden":                    false,
+		"slurmstepd: [7.0]\n\tapp hidden":      true,
+		"slurmstepd: [8.0]\n\tstranger hidden": false,
+	} {
+		if got := Find(nodeOf(tree), Target{Mark: "m.", Steps: []string{"7.0"}}); got.MayHideRanks != want {
 			t.Errorf("%q: got %+v", tree, got)
 		}
 	}

@@ -22,14 +22,13 @@ const (
 // Steps returns the stage of each step that has a daemon among the processes, by JOB.STEP. The daemons
 // belong to root, so the table must hold all users' processes. Where those are hidden, it returns none.
 func Steps(table proc.Table, args func(pid int) []string) map[string]StepStage {
-	opening, closing, _ := strings.Cut(rules().StepDaemon, "*")
 	stepOf := map[int]string{}
 	for pid, process := range table.ByPID {
-		if !strings.HasPrefix(opening, process.Name) {
+		if !strings.HasPrefix(rules().StepDaemon, process.Name) {
 			continue
 		}
-		if rest, isDaemon := strings.CutPrefix(strings.Join(args(pid), " "), opening); isDaemon {
-			stepOf[pid], _, _ = strings.Cut(rest, closing)
+		if step, isDaemon := stepOfDaemon(args(pid)); isDaemon {
+			stepOf[pid] = step
 		}
 	}
 	stages := map[string]StepStage{}
@@ -40,4 +39,12 @@ func Steps(table proc.Table, args func(pid int) []string) map[string]StepStage {
 		}
 	}
 	return stages
+}
+
+// stepOfDaemon reads JOB.STEP from the title of a step's daemon.
+func stepOfDaemon(args []string) (step string, isDaemon bool) {
+	opening, closing, _ := strings.Cut(rules().StepDaemon, "*")
+	rest, isDaemon := strings.CutPrefix(strings.Join(args, " "), opening)
+	step, _, _ = strings.Cut(rest, closing)
+	return step, isDaemon
 }

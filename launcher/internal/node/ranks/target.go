@@ -25,19 +25,18 @@ type Target struct {
 	Worlds Worlds
 }
 
-// members returns the target's processes, parents before their children, and their environments.
-func (t Target) members(node Node) ([]proc.Process, map[int]job.Env) {
-	var members []proc.Process
-	envs := map[int]job.Env{}
+// members returns the target's processes, parents before their children, with their environments and which of those are hidden.
+func (t Target) members(node Node) (members []proc.Process, envs map[int]job.Env, hidden map[int]bool) {
+	envs, hidden = map[int]job.Env{}, map[int]bool{}
 	var visit func(process proc.Process, parentIsMember bool)
 	visit = func(process proc.Process, parentIsMember bool) {
-		env := node.Environ(process.PID)
+		env, isHidden := node.Environ(process.PID)
 		if env[OwnProcessVariable] != "" {
 			return
 		}
-		isMember := parentIsMember || t.holds(node, process, env)
+		isMember := parentIsMember || t.holds(node, process, env) || isHidden && t.hasAsTask(node, process)
 		if isMember {
-			members, envs[process.PID] = append(members, process), env
+			members, envs[process.PID], hidden[process.PID] = append(members, process), env, isHidden
 		}
 		for _, child := range node.Table.Children(process.PID) {
 			visit(child, isMember)
@@ -46,7 +45,13 @@ func (t Target) members(node Node) ([]proc.Process, map[int]job.Env) {
 	for _, root := range node.Table.Roots() {
 		visit(root, false)
 	}
-	return members, envs
+	return members, envs, hidden
+}
+
+// hasAsTask reports whether the daemon of one of the target's steps has started a process.
+func (t Target) hasAsTask(node Node, process proc.Process) bool {
+	step, isDaemon := stepOfDaemon(node.Args(process.Parent))
+	return isDaemon && slices.Contains(t.Steps, step)
 }
 
 func (t Target) holds(node Node, process proc.Process, env job.Env) bool {
