@@ -107,11 +107,15 @@ func TestBenchLaunch(t *testing.T) {
 	// Stand-ins for the launcher leave only rankwatch's share to be seen. One that
 	// prints and returns at once also makes it wait for its signatures.
 	s.Write("50ms", "#!/bin/sh\nsleep 0.05; echo done\n")
+	// The kernel maps a copied file, as an installed one is, faster than one that the linker has just written.
+	s.Shell("mkdir installed && cp bin/rankwatch installed").Exits(0)
 	for _, launcher := range []string{"../50ms", "/bin/true", "/bin/echo"} {
 		s.Run("ln", "-sf", launcher, "bin/srun").Exits(0)
 		s.Run(append([]string{"rankwatch", "explain"}, command...)...).Says("openmpi 4")
-		got := race(s, 101, command, append([]string{"rankwatch"}, command...))
-		figure("added to a launch of %s: %.1f ms; with rankwatch %v, without %v", launcher, (got[1].median()-got[0].median()).Seconds()*1000, got[1], got[0])
+		got := race(s, 101, command, append([]string{"installed/rankwatch"}, command...), append([]string{"rankwatch"}, command...))
+		added := func(with timing) float64 { return (with.median() - got[0].median()).Seconds() * 1000 }
+		figure("added to a launch of %s: %.1f ms as installed, %.1f ms straight from the linker; without rankwatch %v",
+			launcher, added(got[1]), added(got[2]), got[0])
 	}
 }
 
