@@ -32,6 +32,7 @@ func TestDisguisedRanksAreNotTakenForGone(t *testing.T) {
 	t.Parallel()
 	s, mpirun := mpiSession(t, testlab.OpenMPI4)
 	checkDisguises(t, s, mpirun, "-np", "2")
+	isKept(s, "rank 0 was not found, and may be at work", mpirun, "-np", "2", disguised(t), "headless", "work")
 	s.Run("cp", disguised(t), "flux").Exits(0)
 	isKept(s, "rank 0 works", mpirun, "-np", "1", "./flux", "plain", "work", ":", "-np", "1", disguised(t), "plain", "work")
 }

@@ -57,12 +57,12 @@ func Environ(pid int) job.Env {
 }
 
 // IntactEnviron also reports whether that is all of it. It is not if a living process
-// refuses the reading or holds it up, or has used the room for something else.
+// refuses the reading or holds it up, has no main thread, or has used the room for something else.
 func IntactEnviron(pid int) (env job.Env, intact bool) {
 	entries, err := readList(pid, "environ")
-	if err != nil {
-		// One that is ending has no memory any more.
-		return job.Env{}, AddressPages(pid) == 0
+	if err != nil || len(entries) == 0 && AddressPages(pid) == 0 {
+		// One that is ending has no memory any more. One whose main thread has left still has it in the others.
+		return job.Env{}, !slices.ContainsFunc(Threads(pid), func(thread Process) bool { return AddressPages(thread.PID) > 0 })
 	}
 	overwritten := slices.ContainsFunc(entries, func(entry string) bool { return !strings.Contains(entry, "=") })
 	return job.ParseEnv(entries), !overwritten

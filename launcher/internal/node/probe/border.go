@@ -71,8 +71,7 @@ func (b border) servesStore(v *view) bool {
 }
 
 func (v *view) storePort() string {
-	env, _ := ranks.Environ(v.process.PID)
-	return env["MASTER_PORT"]
+	return ranks.Environ(v.process.PID)["MASTER_PORT"]
 }
 
 // reachesMPIProgram reports whether a rank is connected to an MPI process of this node that is no part of the job.

@@ -98,8 +98,7 @@ func linesInTime(ctx context.Context, space *unwind.Space, frames []stack.Frame)
 // FindTool returns the path of py-spy or gdb, or "". It looks in the given folders, then where
 // a process of the job would, then on this program's PATH, and last inside the process's container.
 func FindTool(name string, folders []string, pid int) string {
-	env, _ := ranks.Environ(pid)
-	ofJob := append([]string{filepath.Dir(proc.Executable(pid))}, filepath.SplitList(env["PATH"])...)
+	ofJob := append([]string{filepath.Dir(proc.Executable(pid))}, filepath.SplitList(ranks.Environ(pid)["PATH"])...)
 	ofJob = slices.DeleteFunc(ofJob, func(folder string) bool { return !filepath.IsAbs(folder) })
 	folders = slices.Concat(folders, ofJob, filepath.SplitList(os.Getenv("PATH")))
 	for _, folder := range ofJob {

@@ -77,6 +77,7 @@ var (
 		"thread-waits-outside": {deadlocked.blindTo("another of its threads")},
 		"worker-awaits-child":  {deadlocked.blindTo("another of its threads"), deadlocked},
 		"worker-sleeps":        {deadlocked.blindTo("another of its threads"), deadlocked},
+		"worker-is-timer":      {deadlocked.blindTo("another of its threads")},
 		"worker-monitors":      {deadlocked},
 		"worker-awaits-rank":   {deadlocked},
 		"prints-and-sleeps":    {expect(stack.Outside, stack.Polled), deadlocked},

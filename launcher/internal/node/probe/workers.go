@@ -3,12 +3,15 @@ package probe
 import (
 	"debug/elf"
 	"maps"
+	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
+	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 )
 
@@ -74,7 +77,7 @@ func (w *workers) mayMakeCall(v *view, sockets nodeSockets, inMPI bool) bool {
 	if len(v.uses) == 1 || inMPI && w.hasOneCaller(v) {
 		return false
 	}
-	found, acting := false, v.acting()
+	found, acting, timerThread := false, v.acting(), timerThreadOf(v.process.PID)
 	current := map[int]*worker{}
 	for id, use := range v.uses {
 		each := w.byID[id]
@@ -87,10 +90,13 @@ func (w *workers) mayMakeCall(v *view, sockets nodeSockets, inMPI bool) bool {
 			continue
 		}
 		own, sure := v.owns(each.seen, acting)
-		if !own {
-			continue
+		var wait threadWait
+		switch {
+		case id == timerThread:
+			wait, sure = onPause, true
+		case own:
+			wait = v.waitOf(each.seen, sockets)
 		}
-		wait := v.waitOf(each.seen, sockets)
 		switch {
 		case wait == onPause:
 			each.periodic, each.paused, each.errandBegan = each.periodic || each.paused && woke, true, time.Time{}
@@ -105,6 +111,18 @@ func (w *workers) mayMakeCall(v *view, sockets nodeSockets, inMPI bool) bool {
 	}
 	w.byID = current
 	return found
+}
+
+// callbackTimer is how the kernel lists a timer with SIGEV_THREAD: it sends the C library's own signal to a thread of that library.
+var callbackTimer = text.LazyPattern(`(?m)^signal: 32/.*\nnotify: signal/tid\.(\d+)$`)
+
+// timerThreadOf returns the thread that starts the program's callbacks when their timers expire, or zero.
+func timerThreadOf(pid int) (id int) {
+	timers, _ := os.ReadFile(proc.Path(pid, "timers"))
+	if found := callbackTimer().FindSubmatch(timers); found != nil {
+		id, _ = strconv.Atoi(string(found[1]))
+	}
+	return id
 }
 
 // refresh reads the thread again if it may be the program's and has run. It reports whether there is such a reading.

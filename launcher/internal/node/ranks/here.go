@@ -21,7 +21,8 @@ var Identity = sync.OnceValue(func() string {
 // Here reads the user's processes on this machine.
 func Here() Node {
 	return Node{
-		Identity: Identity(), Table: proc.Own(), Environ: Environ, Args: proc.Args, Communicates: communicates, LoadsMPI: LoadsMPI,
+		Identity: Identity(), Table: proc.Own(), Environ: proc.IntactEnviron, CurrentEnviron: currentEnviron,
+		Executable: proc.Executable, Args: proc.Args, Communicates: communicates, LoadsMPI: LoadsMPI,
 		ThreadNames: threadNames, Started: startedByMultiprocessing, Connections: connectionReader(),
 	}
 }

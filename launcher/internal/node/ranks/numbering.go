@@ -44,6 +44,7 @@ type scheme struct {
 	Step, Node     string
 	Spawned, World string
 	MayStartRanks  bool `toml:"may_start_ranks"`
+	SetByPrograms  bool `toml:"set_by_programs"`
 }
 
 func (s scheme) variables() []string {
@@ -132,7 +133,7 @@ func (s *search) numberBy(by scheme, weaker []scheme) ([]Rank, Worlds) {
 func (s *search) isHelper(process proc.Process, by scheme, weaker []scheme) bool {
 	number, _ := s.number(process, by)
 	for _, above := range s.Table.Ancestors(process.PID) {
-		if s.has(above, by) || !slices.Contains(s.programs, above) || !isPython(s.Args(above.PID)) {
+		if s.has(above, by) || !slices.Contains(s.programs, above) || !s.runsPython(above.PID) {
 			continue
 		}
 		if s.holdsGroup(above.PID) {

@@ -18,8 +18,11 @@ import (
 type Node struct {
 	Identity string
 	Table    proc.Table
-	Environ  func(pid int) (env job.Env, hidden bool)
-	Args     func(pid int) []string
+	// Environ returns the variables that a process started with, and CurrentEnviron those that it has now.
+	Environ        func(pid int) (env job.Env, intact bool)
+	CurrentEnviron func(pid int) job.Env
+	Executable     func(pid int) string
+	Args           func(pid int) []string
 	// Communicates reports whether a process has a communication library loaded.
 	Communicates func(pid int) bool
 	LoadsMPI     func(pid int) bool
@@ -48,10 +51,10 @@ type Found struct {
 	// Numbering is where the ranks' numbers come from.
 	Numbering Numbering
 	// MayHideRanks is set if other processes are numbered only in a weaker way, as under a wrapper
-	// that has yet to export RANK, or hide their variables. They may be missing ranks at work.
+	// that has yet to export RANK, or lack a number. They may be missing ranks at work.
 	MayHideRanks bool
-	// hidden are the processes that do the latter.
-	hidden []proc.Process
+	// unnumbered are the latter.
+	unnumbered []proc.Process
 	// Worlds holds the size of each of the ranks' MPI worlds.
 	Worlds Worlds
 	// sizeCounted is set if the world size is only the number of workers that were seen.
@@ -63,6 +66,7 @@ type search struct {
 	Node
 	target Target
 	envs   map[int]job.Env
+	// hidden is set for the members that do not show the variables that they started with.
 	hidden map[int]bool
 	// programs are the members that are no part of a launcher.
 	programs []proc.Process
@@ -74,14 +78,15 @@ func Find(node Node, target Target) Found {
 	node.Args = remembering(node.Args)
 	members, envs, hidden := target.members(node)
 	s := &search{Node: node, target: target, envs: envs, hidden: hidden, threads: map[int][]string{}}
+	s.dropOwnNumbers()
 	s.programs = slices.DeleteFunc(slices.Clone(members), s.isDaemon)
 
 	found := s.byLauncher()
 	if len(found.Ranks) == 0 {
 		found = s.withoutLauncher(members)
 	}
-	found.Members, found.hidden = members, s.hiddenPrograms(found)
-	found.MayHideRanks = found.MayHideRanks || len(found.hidden) > 0
+	found.Members, found.unnumbered = members, s.unnumberedPrograms(found)
+	found.MayHideRanks = found.MayHideRanks || len(found.unnumbered) > 0
 	for i, rank := range found.Ranks {
 		found.Ranks[i].Env = envs[rank.PID]
 		found.Ranks[i].Program = cmp.Or(pythonScript(node.Args(rank.PID)), rank.Name)
@@ -92,11 +97,10 @@ func Find(node Node, target Target) Found {
 // isDaemon lets a rank's program have the name of a launcher, such as flux. A launcher may be
 // numbered too, or have MPI loaded by PyTorch or a preload, but then it is Python or has children.
 func (s *search) isDaemon(process proc.Process) bool {
-	args := s.Args(process.PID)
-	if !IsDaemon(process.Name, args) {
+	if !IsDaemon(process.Name, s.Args(process.PID)) {
 		return false
 	}
-	isRank := !isPython(args) && s.has(process, rules().Numbering...) && len(s.Table.Children(process.PID)) == 0 && s.LoadsMPI(process.PID)
+	isRank := !s.runsPython(process.PID) && s.has(process, rules().Numbering...) && len(s.Table.Children(process.PID)) == 0 && s.LoadsMPI(process.PID)
 	return !isRank
 }
 
@@ -116,7 +120,7 @@ func (s *search) byLauncher() Found {
 	schemes := rules().Numbering
 	for i, scheme := range schemes {
 		ranks, worlds := s.numberBy(scheme, schemes[i+1:])
-		if len(ranks) == 0 {
+		if len(ranks) == 0 || s.areBystanders(ranks, scheme) {
 			continue
 		}
 		if workers, ok := s.workersOf(ranks, scheme.MayStartRanks); ok {
@@ -189,8 +193,8 @@ func (f Found) Label(processes []stack.Process) (notes []string) {
 		notes = []string{fmt.Sprintf("MPI_Comm_spawn started %s; spawned ranks are numbered after those that the launcher started",
 			nodeset.Of(spawned...).Named())}
 	}
-	if len(f.hidden) > 0 && f.Numbering != NotNumbered {
-		notes = append(notes, fmt.Sprintf("a process named %s does not show the variables that it started with, so it may be a rank", f.hidden[0].Name))
+	if len(f.unnumbered) > 0 && f.Numbering != NotNumbered {
+		notes = append(notes, fmt.Sprintf("a process named %s shows no rank number, but may be a rank", f.unnumbered[0].Name))
 	}
 	return notes
 }

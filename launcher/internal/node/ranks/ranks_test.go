@@ -2,6 +2,7 @@ package ranks
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -14,15 +15,15 @@ import (
 
 // nodeOf reads a process tree, one process a line, indented by tabs. Pids count from 1. Each process has the
 // variables of its parent and its own, and may have marks: "*" communicates, "+" has a process group, "store" serves
-// the rendezvous, "awaited" is joined by its parent, "fork" has run no program of its own, "hidden" hides its variables, and
-// ">" and "<" connect to and from another node.
+// the rendezvous, "awaited" is joined by its parent, "fork" has run no program of its own, "hidden" hides its variables,
+// "titled" is Python with a title, and ">" and "<" connect to and from another node.
 func nodeOf(tree string) Node {
 	var processes []proc.Process
 	envs, args, marks, parents := map[int]job.Env{}, map[int][]string{}, map[int][]string{}, []int{0}
 	for line := range strings.Lines(strings.TrimSpace(tree)) {
 		depth, pid := strings.Count(line, "\t"), len(processes)+1
 		for _, word := range strings.Fields(line) {
-			if slices.Contains([]string{"*", "+", "store", "awaited", "fork", "hidden", ">", "<"}, word) {
+			if slices.Contains([]string{"*", "+", "store", "awaited", "fork", "hidden", "titled", ">", "<"}, word) {
 				marks[pid] = append(marks[pid], word)
 			} else if !strings.Contains(word, "=") {
 				args[pid] = append(args[pid], word)
@@ -37,11 +38,18 @@ func nodeOf(tree string) Node {
 	return Node{
 		Identity: "here", Table: proc.NewTable(processes),
 		Environ: func(pid int) (job.Env, bool) {
-			if marked(pid, "hidden") {
-				return nil, true
+			if marked(pid, "hidden") || marked(pid, "titled") {
+				return nil, false
 			}
-			return envs[pid], false
+			return maps.Clone(envs[pid]), true
 		},
+		CurrentEnviron: func(pid int) job.Env {
+			if marked(pid, "hidden") {
+				return nil
+			}
+			return maps.Clone(envs[pid])
+		},
+		Executable:   func(pid int) string { return map[bool]string{true: "/usr/bin/python3"}[marked(pid, "titled")] },
 		Args:         func(pid int) []string { return args[pid] },
 		Communicates: func(pid int) bool { return marked(pid, "*") },
 		LoadsMPI:     func(pid int) bool { return marked(pid, "*") },
@@ -93,6 +101,22 @@ orted OMPI_MCA_rankwatch_mark=m.7 SLURM_PROCID=1 SLURM_STEP_ID=0
 hydra_pmi_proxy RANKWATCH_MARK=m.7 PMI_RANK=7 *
 	flux PMI_RANK=0 *
 	python hydra_train.py PMI_RANK=1 *`, "0:2 1:3"},
+		"titled ranks under torchrun": {marked, `
+python torchrun RANKWATCH_MARK=m.7
+	trainer RANK=0 WORLD_SIZE=2 titled
+	python RANK=1 WORLD_SIZE=2 * +`, "0:2 1:3"},
+		"a titled parent, and a titled worker that has set RANK": {marked, `
+bash RANKWATCH_MARK=m.7
+	main titled
+		python worker * + awaited
+		worker RANK=1 WORLD_SIZE=2 titled * + awaited`, "0:3 1:4"},
+		"an MPI rank that is also a world of its own": {marked, `
+mpirun RANKWATCH_MARK=m.7 PMI_SIZE=2
+	simulator PMI_RANK=0 *
+	learner PMI_RANK=1 RANK=0 WORLD_SIZE=1 *`, "0:2 1:3"},
+		"a helper that a rank has left in the background, after it set RANK": {marked, `
+python RANKWATCH_MARK=m.7 SLURM_PROCID=3 SLURM_STEP_ID=0 * +
+tensorboard RANKWATCH_MARK=m.7 SLURM_PROCID=3 SLURM_STEP_ID=0 RANK=3`, "3:1"},
 		"a rank whose child has a group too": {marked, `
 python RANKWATCH_MARK=m.7 RANK=3 * +
 	python checkpointer * +`, "3:1"},
@@ -145,12 +169,14 @@ func TestARankThatHasYetToExportItsNumberMayBeHidden(t *testing.T) {
 	}
 }
 
-func TestAProcessThatHidesItsVariablesMayBeARank(t *testing.T) {
+func TestAProcessWithoutANumberMayBeARank(t *testing.T) {
 	const job = "mpirun RANKWATCH_MARK=m.\n\tapp PMI_RANK=1\n"
 	for tree, want := range map[string]bool{
 		job + "\tapp hidden":                   true,
 		job + "\t\tsudo hidden":                false,
 		job + "\tsquashfuse hidden":            false,
+		job + "\tpython +":                     true,
+		job + "\tmonitor PMI_RANK=1 titled":    false,
 		job + "sshd hidden":                    false,
 		"slurmstepd: [7.0]\n\tapp hidden":      true,
 		"slurmstepd: [8.0]\n\tstranger hidden": false,

@@ -51,7 +51,7 @@ func (s *search) workersOf(parents []Rank, likely bool) (Found, bool) {
 // workers returns a program's workers in the order in which it started them, with a zero Process for one that has ended.
 func (s *search) workers(program proc.Process, likely bool) []proc.Process {
 	children := s.Table.Children(program.PID)
-	if len(children) == 0 || !isPython(s.Args(program.PID)) || s.holdsGroup(program.PID) {
+	if len(children) == 0 || !s.runsPython(program.PID) || s.holdsGroup(program.PID) {
 		return nil
 	}
 	started := s.Started(program.PID, children)

@@ -30,13 +30,18 @@ func (t Target) members(node Node) (members []proc.Process, envs map[int]job.Env
 	envs, hidden = map[int]job.Env{}, map[int]bool{}
 	var visit func(process proc.Process, parentIsMember bool)
 	visit = func(process proc.Process, parentIsMember bool) {
-		env, isHidden := node.Environ(process.PID)
+		env, intact := node.Environ(process.PID)
+		belongs := parentIsMember || !intact && t.hasAsTask(node, process)
+		// Reading a process's memory is slow, and not worth it for the user's browser or shell.
+		if !intact && (belongs || node.Communicates(process.PID)) {
+			env = node.CurrentEnviron(process.PID)
+		}
 		if env[OwnProcessVariable] != "" {
 			return
 		}
-		isMember := parentIsMember || t.holds(node, process, env) || isHidden && t.hasAsTask(node, process)
+		isMember := belongs || t.holds(node, process, env)
 		if isMember {
-			members, envs[process.PID], hidden[process.PID] = append(members, process), env, isHidden
+			members, envs[process.PID], hidden[process.PID] = append(members, process), env, !intact
 		}
 		for _, child := range node.Table.Children(process.PID) {
 			visit(child, isMember)

@@ -122,7 +122,7 @@ func (g *gathering) readProcesses() {
 		switch {
 		case known || next.Directory == "" || isDaemon(process):
 		case len(g.programs) < maxPrograms:
-			next.env, _ = ranks.Environ(process.PID)
+			next.env = ranks.Environ(process.PID)
 			g.programs = append(g.programs, next)
 		default:
 			g.places = append(g.places, place{Path: next.Directory})

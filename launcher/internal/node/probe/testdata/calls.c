@@ -4,9 +4,11 @@
 #include <mpi.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 static int rank;
@@ -115,6 +117,15 @@ static void worker_sleeps(void) { receive_beside(sleeper); }
 static void worker_monitors(void) { receive_beside(monitor); }
 static void worker_awaits_rank(void) { receive_beside(read_own_pipe); }
 
+static void on_timer(union sigval unused) { (void)unused; }
+
+static void timer_is_set(void) {
+    timer_t timer;
+    timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_THREAD, .sigev_notify_function = on_timer}, &timer);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = 600}, NULL);
+    receive();
+}
+
 static void prints_and_sleeps(void) {
     while (rank == 0 && access("never", F_OK) != 0) {
         puts("waiting");
@@ -149,6 +160,7 @@ static const struct {
     {"thread-waits-outside", thread_waits_outside},
     {"worker-awaits-child", worker_awaits_child},
     {"worker-sleeps", worker_sleeps},
+    {"worker-is-timer", timer_is_set},
     {"worker-monitors", worker_monitors},
     {"worker-awaits-rank", worker_awaits_rank},
     {"prints-and-sleeps", prints_and_sleeps},
