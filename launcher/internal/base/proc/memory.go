@@ -57,7 +57,7 @@ func Environ(pid int) job.Env {
 }
 
 // IntactEnviron also reports whether that is all of it. It is not if a living process
-// refuses the reading or holds it up, has no main thread, or has used the room for something else.
+// refuses the reading or holds it up, has no main thread, or has used the room for something else. One that is ending has none.
 func IntactEnviron(pid int) (env job.Env, intact bool) {
 	entries, err := readList(pid, "environ")
 	if err != nil || len(entries) == 0 && AddressPages(pid) == 0 {

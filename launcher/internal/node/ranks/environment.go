@@ -1,7 +1,7 @@
 package ranks
 
 import (
-	"slices"
+	"maps"
 	"time"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
@@ -16,13 +16,32 @@ import (
 // memoryTimeout bounds the reading of that copy, for which the program's file must answer.
 const memoryTimeout = 2 * time.Second
 
-// Environ returns the variables that a process started with or, if they are hidden, those that it has now.
+// reading is which of a process's variables could be read.
+type reading int
+
+const (
+	initialVariables reading = iota
+	currentVariables
+	noVariables
+)
+
+// Environ returns the variables that a process started with or, if they are overwritten, those that it has now.
 func Environ(pid int) job.Env {
 	env, intact := proc.IntactEnviron(pid)
-	if intact {
-		return env
+	if !intact {
+		maps.Copy(env, currentEnviron(pid))
 	}
-	return currentEnviron(pid)
+	return env
+}
+
+// complete adds a process's current variables to what is left of those that it started with.
+func (n Node) complete(env job.Env, pid int) reading {
+	current := n.CurrentEnviron(pid)
+	if len(current) == 0 {
+		return noVariables
+	}
+	maps.Copy(env, current)
+	return currentVariables
 }
 
 // currentEnviron is empty if the process's memory cannot be read.
@@ -43,50 +62,7 @@ func currentEnviron(pid int) job.Env {
 	return job.ParseEnv(entries)
 }
 
-// dropOwnNumbers forgets the numbers that programs have set for a library's sake, and that do not number the job.
-func (s *search) dropOwnNumbers() {
-	for pid, env := range s.envs {
-		for _, by := range rules().Numbering {
-			if !by.SetByPrograms || env[by.Rank] == "" {
-				continue
-			}
-			size := firstNumber(env, by.Size...)
-			inLargerWorld := size > 0 && slices.ContainsFunc(rules().Numbering, func(other scheme) bool {
-				return !other.SetByPrograms && !other.MayStartRanks && env[other.Rank] != "" && firstNumber(env, other.Size...) > size
-			})
-			if (s.hidden[pid] || inLargerWorld) && !slices.ContainsFunc(s.Table.Ancestors(pid), s.isPythonLauncher) {
-				delete(env, by.Rank)
-			}
-		}
-	}
-}
-
-func (s *search) isPythonLauncher(process proc.Process) bool {
-	return s.runsPython(process.PID) && IsDaemon(process.Name, s.Args(process.PID))
-}
-
 // runsPython also sees through a title.
 func (s *search) runsPython(pid int) bool {
-	return isPython(s.Args(pid)) || s.hidden[pid] && isPython([]string{s.Executable(pid)})
-}
-
-// unnumberedPrograms returns those that may be ranks, though no variable shows it.
-func (s *search) unnumberedPrograms(found Found) []proc.Process {
-	return slices.DeleteFunc(withoutWrappers(s.programs), func(p proc.Process) bool {
-		if s.has(p, rules().Numbering...) || !s.hidden[p.PID] && !s.holdsGroup(p.PID) {
-			return true
-		}
-		return found.Numbering != NotNumbered && s.isKinOf(p, found.Ranks)
-	})
-}
-
-// areBystanders reports whether processes have their numbers only from ranks that have set these for
-// themselves, and have then left them in the background.
-func (s *search) areBystanders(numbered []Rank, by scheme) bool {
-	if !by.SetByPrograms || slices.ContainsFunc(numbered, func(rank Rank) bool { return s.Communicates(rank.PID) }) {
-		return false
-	}
-	return slices.ContainsFunc(s.programs, func(p proc.Process) bool {
-		return !s.has(p, by) && s.holdsGroup(p.PID) && !s.isKinOf(p, numbered)
-	})
+	return isPython(s.Args(pid)) || s.readings[pid] != initialVariables && isPython([]string{s.Executable(pid)})
 }

@@ -53,8 +53,8 @@ type Found struct {
 	// MayHideRanks is set if other processes are numbered only in a weaker way, as under a wrapper
 	// that has yet to export RANK, or lack a number. They may be missing ranks at work.
 	MayHideRanks bool
-	// unnumbered are the latter.
-	unnumbered []proc.Process
+	// possibleRanks are the programs that show no number, and may be ranks all the same.
+	possibleRanks []proc.Process
 	// Worlds holds the size of each of the ranks' MPI worlds.
 	Worlds Worlds
 	// sizeCounted is set if the world size is only the number of workers that were seen.
@@ -64,10 +64,9 @@ type Found struct {
 // search is the work of one Find.
 type search struct {
 	Node
-	target Target
-	envs   map[int]job.Env
-	// hidden is set for the members that do not show the variables that they started with.
-	hidden map[int]bool
+	target   Target
+	envs     map[int]job.Env
+	readings map[int]reading
 	// programs are the members that are no part of a launcher.
 	programs []proc.Process
 	threads  map[int][]string
@@ -76,17 +75,17 @@ type search struct {
 // Find returns the target's processes on a node.
 func Find(node Node, target Target) Found {
 	node.Args = remembering(node.Args)
-	members, envs, hidden := target.members(node)
-	s := &search{Node: node, target: target, envs: envs, hidden: hidden, threads: map[int][]string{}}
-	s.dropOwnNumbers()
-	s.programs = slices.DeleteFunc(slices.Clone(members), s.isDaemon)
+	members, envs, readings := target.members(node)
+	s := &search{Node: node, target: target, envs: envs, readings: readings, threads: map[int][]string{}}
+	s.programs = slices.DeleteFunc(slices.Clone(members), s.isPartOfLauncher)
+	s.dropMisleadingNumbers()
 
 	found := s.byLauncher()
 	if len(found.Ranks) == 0 {
 		found = s.withoutLauncher(members)
 	}
-	found.Members, found.unnumbered = members, s.unnumberedPrograms(found)
-	found.MayHideRanks = found.MayHideRanks || len(found.unnumbered) > 0
+	found.Members, found.possibleRanks = members, s.possibleRanks(found)
+	found.MayHideRanks = found.MayHideRanks || len(found.possibleRanks) > 0
 	for i, rank := range found.Ranks {
 		found.Ranks[i].Env = envs[rank.PID]
 		found.Ranks[i].Program = cmp.Or(pythonScript(node.Args(rank.PID)), rank.Name)
@@ -94,9 +93,9 @@ func Find(node Node, target Target) Found {
 	return found
 }
 
-// isDaemon lets a rank's program have the name of a launcher, such as flux. A launcher may be
+// isPartOfLauncher lets a rank's program have the name of a launcher, such as flux. A launcher may be
 // numbered too, or have MPI loaded by PyTorch or a preload, but then it is Python or has children.
-func (s *search) isDaemon(process proc.Process) bool {
+func (s *search) isPartOfLauncher(process proc.Process) bool {
 	if !IsDaemon(process.Name, s.Args(process.PID)) {
 		return false
 	}
@@ -120,7 +119,7 @@ func (s *search) byLauncher() Found {
 	schemes := rules().Numbering
 	for i, scheme := range schemes {
 		ranks, worlds := s.numberBy(scheme, schemes[i+1:])
-		if len(ranks) == 0 || s.areBystanders(ranks, scheme) {
+		if len(ranks) == 0 || s.areLeftByRanks(ranks, scheme) {
 			continue
 		}
 		if workers, ok := s.workersOf(ranks, scheme.MayStartRanks); ok {
@@ -193,8 +192,8 @@ func (f Found) Label(processes []stack.Process) (notes []string) {
 		notes = []string{fmt.Sprintf("MPI_Comm_spawn started %s; spawned ranks are numbered after those that the launcher started",
 			nodeset.Of(spawned...).Named())}
 	}
-	if len(f.unnumbered) > 0 && f.Numbering != NotNumbered {
-		notes = append(notes, fmt.Sprintf("a process named %s shows no rank number, but may be a rank", f.unnumbered[0].Name))
+	if len(f.possibleRanks) > 0 && f.Numbering != NotNumbered {
+		notes = append(notes, fmt.Sprintf("a process named %s shows no rank number, but may be a rank", f.possibleRanks[0].Name))
 	}
 	return notes
 }

@@ -39,7 +39,7 @@ func nodeOf(tree string) Node {
 		Identity: "here", Table: proc.NewTable(processes),
 		Environ: func(pid int) (job.Env, bool) {
 			if marked(pid, "hidden") || marked(pid, "titled") {
-				return nil, false
+				return job.Env{}, false
 			}
 			return maps.Clone(envs[pid]), true
 		},
@@ -117,6 +117,15 @@ mpirun RANKWATCH_MARK=m.7 PMI_SIZE=2
 		"a helper that a rank has left in the background, after it set RANK": {marked, `
 python RANKWATCH_MARK=m.7 SLURM_PROCID=3 SLURM_STEP_ID=0 * +
 tensorboard RANKWATCH_MARK=m.7 SLURM_PROCID=3 SLURM_STEP_ID=0 RANK=3`, "3:1"},
+		"workers that a shell has numbered, in a larger allocation": {marked, `
+mpirun RANKWATCH_MARK=m.7 SLURM_NTASKS=16
+	bash OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0 WORLD_SIZE=2
+		python RANK=0 *
+		trainer RANK=1 titled *`, "0:3 1:4"},
+		"a launcher of the user's own in each rank of an MPI job": {marked, `
+python launch.py RANKWATCH_MARK=m.7 PMI_RANK=3 PMI_SIZE=4 WORLD_SIZE=2
+	python RANK=0 * +
+	python RANK=1 * +`, "0:2 1:3"},
 		"a rank whose child has a group too": {marked, `
 python RANKWATCH_MARK=m.7 RANK=3 * +
 	python checkpointer * +`, "3:1"},
@@ -177,6 +186,7 @@ func TestAProcessWithoutANumberMayBeARank(t *testing.T) {
 		job + "\tsquashfuse hidden":            false,
 		job + "\tpython +":                     true,
 		job + "\tmonitor PMI_RANK=1 titled":    false,
+		job + "\tredis-server titled":          false,
 		job + "sshd hidden":                    false,
 		"slurmstepd: [7.0]\n\tapp hidden":      true,
 		"slurmstepd: [8.0]\n\tstranger hidden": false,

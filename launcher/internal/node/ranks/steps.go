@@ -27,7 +27,7 @@ func Steps(table proc.Table, args func(pid int) []string) map[string]StepStage {
 		if !strings.HasPrefix(rules().StepDaemon, process.Name) {
 			continue
 		}
-		if step, isDaemon := stepOfDaemon(args(pid)); isDaemon {
+		if step, found := stepOfDaemon(args(pid)); found {
 			stepOf[pid] = step
 		}
 	}
@@ -42,9 +42,9 @@ func Steps(table proc.Table, args func(pid int) []string) map[string]StepStage {
 }
 
 // stepOfDaemon reads JOB.STEP from the title of a step's daemon.
-func stepOfDaemon(args []string) (step string, isDaemon bool) {
+func stepOfDaemon(args []string) (step string, found bool) {
 	opening, closing, _ := strings.Cut(rules().StepDaemon, "*")
-	rest, isDaemon := strings.CutPrefix(strings.Join(args, " "), opening)
+	rest, found := strings.CutPrefix(strings.Join(args, " "), opening)
 	step, _, _ = strings.Cut(rest, closing)
-	return step, isDaemon
+	return step, found
 }

@@ -25,23 +25,28 @@ type Target struct {
 	Worlds Worlds
 }
 
-// members returns the target's processes, parents before their children, with their environments and which of those are hidden.
-func (t Target) members(node Node) (members []proc.Process, envs map[int]job.Env, hidden map[int]bool) {
-	envs, hidden = map[int]job.Env{}, map[int]bool{}
+// members returns the target's processes, parents before their children, with their variables.
+func (t Target) members(node Node) (members []proc.Process, envs map[int]job.Env, readings map[int]reading) {
+	envs, readings = map[int]job.Env{}, map[int]reading{}
 	var visit func(process proc.Process, parentIsMember bool)
 	visit = func(process proc.Process, parentIsMember bool) {
 		env, intact := node.Environ(process.PID)
 		belongs := parentIsMember || !intact && t.hasAsTask(node, process)
+		read := initialVariables
+		switch {
+		case intact:
 		// Reading a process's memory is slow, and not worth it for the user's browser or shell.
-		if !intact && (belongs || node.Communicates(process.PID)) {
-			env = node.CurrentEnviron(process.PID)
+		case belongs || node.Communicates(process.PID):
+			read = node.complete(env, process.PID)
+		default:
+			read = noVariables
 		}
 		if env[OwnProcessVariable] != "" {
 			return
 		}
 		isMember := belongs || t.holds(node, process, env)
 		if isMember {
-			members, envs[process.PID], hidden[process.PID] = append(members, process), env, !intact
+			members, envs[process.PID], readings[process.PID] = append(members, process), env, read
 		}
 		for _, child := range node.Table.Children(process.PID) {
 			visit(child, isMember)
@@ -50,13 +55,13 @@ func (t Target) members(node Node) (members []proc.Process, envs map[int]job.Env
 	for _, root := range node.Table.Roots() {
 		visit(root, false)
 	}
-	return members, envs, hidden
+	return members, envs, readings
 }
 
 // hasAsTask reports whether the daemon of one of the target's steps has started a process.
 func (t Target) hasAsTask(node Node, process proc.Process) bool {
-	step, isDaemon := stepOfDaemon(node.Args(process.Parent))
-	return isDaemon && slices.Contains(t.Steps, step)
+	step, found := stepOfDaemon(node.Args(process.Parent))
+	return found && slices.Contains(t.Steps, step)
 }
 
 func (t Target) holds(node Node, process proc.Process, env job.Env) bool {
