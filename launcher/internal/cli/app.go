@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"rankwatch.example/rankwatch/launcher/internal/experiment"
 	"rankwatch.example/rankwatch/launcher/internal/experiment/search"
-	"rankwatch.example/rankwatch/launcher/internal/model/settings"
 )
 
 const (
@@ -145,40 +143,4 @@ func (in *invocation) app() *cli.App {
 		DisableSliceFlagSeparator: true, HideHelpCommand: true, OnUsageError: usageError,
 		Writer: os.Stdout, ErrWriter: os.Stderr, ExitErrHandler: func(*cli.Context, error) {},
 	}
-}
-
-// describeFlag is a flag's line in help. Its usage starts with the placeholder, if it takes a value.
-func describeFlag(flag cli.Flag) string {
-	documented := flag.(cli.DocGenerationFlag)
-	name, usage := flagName(flag), documented.GetUsage()
-	if documented.TakesValue() {
-		placeholder, rest, _ := strings.Cut(usage, ": ")
-		name, usage = name+" "+placeholder, rest
-	}
-	if _, repeats := flag.(*cli.StringSliceFlag); repeats {
-		usage += "; repeatable"
-	}
-	usual := documented.GetDefaultText()
-	if usual != "" && usual != "false" {
-		usage += " (default: " + usual + ")"
-	}
-	return name + "\t" + usage
-}
-
-// optionFlags returns the flags of the options with the given keys, or of all.
-func optionFlags(keys ...string) []cli.Flag {
-	var flags []cli.Flag
-	for _, option := range settings.Options {
-		usage := option.Value + ": " + option.Help
-		switch {
-		case len(keys) > 0 && !slices.Contains(keys, option.Key):
-		case option.Value == "":
-			flags = append(flags, &cli.BoolFlag{Name: option.Flag(), Usage: option.Help, DefaultText: option.Default})
-		case option.Repeatable:
-			flags = append(flags, &cli.StringSliceFlag{Name: option.Flag(), Usage: usage, DefaultText: option.Default, KeepSpace: true})
-		default:
-			flags = append(flags, &cli.StringFlag{Name: option.Flag(), Usage: usage, DefaultText: option.Default})
-		}
-	}
-	return flags
 }

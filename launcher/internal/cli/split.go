@@ -131,40 +131,6 @@ func allCommands(commands []*cli.Command) []*cli.Command {
 	return all
 }
 
-// flagName avoids the method Names for the usual kinds of flag, since it runs a regular expression at each call.
-func flagName(flag cli.Flag) string {
-	switch flag := flag.(type) {
-	case *cli.StringFlag:
-		return "--" + flag.Name
-	case *cli.StringSliceFlag:
-		return "--" + flag.Name
-	case *cli.BoolFlag:
-		return "--" + flag.Name
-	}
-	return "--" + flag.Names()[0]
-}
-
-// dropUnusedFlags shortens a launch, since the parser compares each flag of a command with all the others.
-// No default value is lost: those of the options are in the package settings.
-func dropUnusedFlags(command *cli.Command, args []string) {
-	given := map[string]bool{}
-	for _, arg := range args {
-		name, _, _ := strings.Cut(arg, "=")
-		given[name] = true
-	}
-	if !given["--help"] && !given["-h"] {
-		command.Flags = slices.DeleteFunc(command.Flags, func(flag cli.Flag) bool { return !given[flagName(flag)] })
-	}
-}
-
-func flagNames(command *cli.Command) []string {
-	var names []string
-	for _, flag := range command.Flags {
-		names = append(names, flagName(flag))
-	}
-	return names
-}
-
 // isLaunchLine reports whether what follows a flag is a launcher with an option of its own, and so no value.
 func isLaunchLine(rest []string) bool {
 	return len(rest) > 1 && argv.IsLauncher(rest[0]) && !strings.HasPrefix(rest[1], "--")

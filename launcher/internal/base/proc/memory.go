@@ -56,8 +56,8 @@ func Environ(pid int) job.Env {
 	return env
 }
 
-// IntactEnviron also reports whether that is all of it. It is not if a living process
-// refuses the reading or holds it up, has no main thread, or has used the room for something else. One that is ending has none.
+// IntactEnviron also reports whether that is all of it. It is not if the process refuses the reading or holds it up,
+// has lost its main thread, or has used the room for something else. That of a process which is ending is empty, and intact.
 func IntactEnviron(pid int) (env job.Env, intact bool) {
 	entries, err := readList(pid, "environ")
 	if err != nil || len(entries) == 0 && AddressPages(pid) == 0 {

@@ -34,7 +34,7 @@ type walker struct {
 	harmless map[string]bool
 }
 
-// maxHarmless bounds that memory, which costs more than it saves where every rank has words of its own.
+// maxHarmless bounds the strings that a walker remembers. Where every rank has words of its own, that costs more than it saves.
 const maxHarmless = 4096
 
 var (

@@ -127,7 +127,7 @@ func (j *Job) gatherSigns(ctx context.Context, place Place, silent []cluster.Nod
 			}
 		}
 	}
-	if _, pingedOthers := pinged[facts.control]; pingedOthers && len(pinged) == 1 {
+	if _, wasPinger := pinged[facts.control]; wasPinger && len(pinged) == 1 {
 		facts.control = "" // no other node was there to ping it
 	}
 	facts.silent, facts.down = names, <-down
