@@ -43,6 +43,7 @@ echo $(ls /proc/$PPID/fd | wc -l) $(awk '/RssAnon/ { print $2 }' /proc/$PPID/sta
 			equal(t, "attempts", len(s.Record("").Attempts), cycles+1)
 
 			var early [4]int
+			filesBefore := 0
 			for cycle, line := range strings.Split(strings.TrimSpace(s.Read("usage")), "\n") {
 				var now [4]int
 				if _, err := fmt.Sscan(line, &now[0], &now[1], &now[2], &now[3]); err != nil {
@@ -51,7 +52,10 @@ echo $(ls /proc/$PPID/fd | wc -l) $(awk '/RssAnon/ { print $2 }' /proc/$PPID/sta
 				if cycle < 4 {
 					early = [4]int{max(early[0], now[0]), max(early[1], now[1]), max(early[2], now[2])}
 				}
-				if now[0] > early[0]+2 || now[1] > early[1]+16<<10 || now[2] > early[2] || now[3] > 0 {
+				// The hook may count the files with which it is itself being started. A leak shows twice in a row.
+				files := min(now[0], filesBefore)
+				filesBefore = now[0]
+				if files > early[0]+2 || now[1] > early[1]+16<<10 || now[2] > early[2] || now[3] > 0 {
 					t.Errorf("after cycle %d: files, memory, children and ranks are %v, and were %v", cycle+1, now, early)
 				} else if cycle == cycles-1 {
 					t.Logf("files, memory, children and ranks: %v early on, %v at the end", early, now)
