@@ -37,13 +37,14 @@ func TestSoak(t *testing.T) {
 			s.Run("rankwatch", "trust").Exits(0)
 			s.Write("job", "#!/bin/sh\nexec "+scenarios(t, testlab.OpenMPI4)+` "$(sed -n "${RANKWATCH_ATTEMPT}p" plan)" 1`)
 			// Between attempts: rankwatch's open files, memory in kB and children, and the ranks on this host that are not zombies.
+			// At first the hook may see the files with which it is itself being started, so it counts several times.
 			s.Write("measure", `#!/bin/sh
-echo $(ls /proc/$PPID/fd | wc -l) $(awk '/RssAnon/ { print $2 }' /proc/$PPID/status) $(pgrep -c -P $PPID) $(pgrep -c -r R,S,D,T,t -u "$(id -u)" scenarios) >>usage`)
+files=$(for _ in $(seq 20); do ls /proc/$PPID/fd | wc -l; done | sort -n | head -1)
+echo $files $(awk '/RssAnon/ { print $2 }' /proc/$PPID/status) $(pgrep -c -P $PPID) $(pgrep -c -r R,S,D,T,t -u "$(id -u)" scenarios) >>usage`)
 			s.Run(append(before, strings.Fields(fmt.Sprintf("rankwatch --hang-after=400ms --end-on=likely --record-calls=off --restartable --retries=%d --retry-on=hang,application %s ./job", cycles, launch))...)...).Exits(0)
 			equal(t, "attempts", len(s.Record("").Attempts), cycles+1)
 
 			var early [4]int
-			filesBefore := 0
 			for cycle, line := range strings.Split(strings.TrimSpace(s.Read("usage")), "\n") {
 				var now [4]int
 				if _, err := fmt.Sscan(line, &now[0], &now[1], &now[2], &now[3]); err != nil {
@@ -52,10 +53,7 @@ echo $(ls /proc/$PPID/fd | wc -l) $(awk '/RssAnon/ { print $2 }' /proc/$PPID/sta
 				if cycle < 4 {
 					early = [4]int{max(early[0], now[0]), max(early[1], now[1]), max(early[2], now[2])}
 				}
-				// The hook may count the files with which it is itself being started. A leak shows twice in a row.
-				files := min(now[0], filesBefore)
-				filesBefore = now[0]
-				if files > early[0]+2 || now[1] > early[1]+16<<10 || now[2] > early[2] || now[3] > 0 {
+				if now[0] > early[0]+2 || now[1] > early[1]+16<<10 || now[2] > early[2] || now[3] > 0 {
 					t.Errorf("after cycle %d: files, memory, children and ranks are %v, and were %v", cycle+1, now, early)
 				} else if cycle == cycles-1 {
 					t.Logf("files, memory, children and ranks: %v early on, %v at the end", early, now)

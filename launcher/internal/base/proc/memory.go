@@ -52,8 +52,8 @@ func readList(pid int, name string) ([]string, error) {
 
 // Environ returns the environment that a process started with.
 func Environ(pid int) job.Env {
-	env, _ := IntactEnviron(pid)
-	return env
+	entries, _ := readList(pid, "environ")
+	return job.ParseEnv(entries)
 }
 
 // IntactEnviron also reports whether that is all of it. It is not if the process refuses the reading or holds it up,

@@ -8,8 +8,8 @@ import (
 	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 )
 
-// Any thread passes through state D now and then, as in a page fault. Among thousands of ranks there is nearly always one,
-// so if each counted as a wait in the kernel, the hang of a large job would never be proven.
+// Any thread passes through state D now and then, as in a page fault. If each such moment counted as a wait
+// in the kernel, then the more ranks a job has, the more often the proof of its hang would start over.
 const (
 	// passingTime is for how long a thread may stay in that state, and still only be passing through.
 	passingTime = 100 * time.Millisecond

@@ -15,11 +15,12 @@ const shortestPause = 100 * time.Millisecond
 // pause returns for how long a rank may rest inside its call before it acts by itself, or zero.
 // Where the library's pauses are not known, it goes by the sleep that the rank is in.
 func (r *rank) pause(v *view, position *stack.Position, movement stack.Movement) time.Duration {
-	earlier, left := r.sleep, v.acting().sleepLength()
+	earlier := r.sleep
 	r.sleep = 0
 	if position.Wait == stack.Outside {
 		return 0
 	}
+	left := v.acting().sleepLength()
 	// A library that sleeps for minutes has parked the rank, as for a debugger.
 	if left >= shortestPause && left <= longTimeout {
 		r.sleep = left

@@ -2,10 +2,9 @@ package unwind
 
 import (
 	"bytes"
-	"path"
-	"strings"
 
 	"rankwatch.example/rankwatch/launcher/internal/base/proc"
+	"rankwatch.example/rankwatch/launcher/internal/model/stack"
 )
 
 const (
@@ -31,8 +30,9 @@ func (s *Space) Environ() (entries []string) {
 func (s *Space) environAddress() (address uint64) {
 	executable := fileName(proc.Executable(s.pid))
 	isExecutable := func(file string) bool { return file == executable }
+	isSystem := func(file string) bool { return stack.Frame{Module: file}.IsSystem() }
 	s.cache.guard(func() {
-		for _, wanted := range []func(string) bool{isExecutable, isCLibrary} {
+		for _, wanted := range []func(string) bool{isExecutable, isSystem} {
 			for _, mapping := range s.mappings {
 				if address == 0 && wanted(fileName(mapping.Path)) {
 					address = s.locate(mapping.Start).exported("__environ")
@@ -41,11 +41,6 @@ func (s *Space) environAddress() (address uint64) {
 		}
 	})
 	return address
-}
-
-func isCLibrary(file string) bool {
-	name := path.Base(file)
-	return strings.HasPrefix(name, "libc.so") || strings.HasPrefix(name, "libc-2.") || strings.HasPrefix(name, "ld-musl-")
 }
 
 // exported returns the address in the process of a symbol that the place's module defines, or zero.

@@ -112,9 +112,9 @@ func (w *witness) startAsGuard(launcher int, mark string) {
 	program, err := unix.Open("/proc/self/exe", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
 		defer unix.Close(program)
-	}
-	if err == nil && servesHelpers {
-		env = append(env, "mark="+mark)
+		if servesHelpers {
+			env = append(env, "mark="+mark)
+		}
 	}
 	w.start(guardScript, env, &syscall.SysProcAttr{Setsid: true}, uintptr(program))
 }
