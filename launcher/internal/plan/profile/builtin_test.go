@@ -32,6 +32,14 @@ func TestBuiltInFilesAreValid(t *testing.T) {
 	}
 	expect(t, "profiles, of which none may be defined twice", len(load(t).All()), len(asUsers.users))
 	expect(t, "profiles in the index", len(builtInIndex()), len(asUsers.users))
+	// Another library parses them for a launch, and it must find the same profiles in the same order.
+	var atLaunch []*Profile
+	for _, path := range paths {
+		atLaunch = append(atLaunch, load(t).builtIn(path)...)
+	}
+	for i, built := range atLaunch {
+		expect(t, "profile "+built.Name, built.TOML(), asUsers.users[i].TOML())
+	}
 }
 
 func TestBuiltInProfilesExplainThemselves(t *testing.T) {

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"bytes"
 	"fmt"
 	"io/fs"
 	"path"
@@ -9,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"rankwatch.example/rankwatch/launcher/internal/base/builtin"
 	"rankwatch.example/rankwatch/launcher/internal/base/text"
 	"rankwatch.example/rankwatch/launcher/internal/evidence/logscan"
 	"rankwatch.example/rankwatch/launcher/internal/model/job"
@@ -68,11 +68,9 @@ func (c *Catalog) builtIn(file string) []*Profile {
 	if parsed, ok := c.parsed[file]; ok {
 		return parsed
 	}
-	data, _ := fs.ReadFile(profiles.FS(), file)
 	top := place{problems: &problems{}, file: "built-in " + path.Base(file)}
-	document, order := top.parse(data)
-	table, _ := document["profile"].(map[string]any)
-	parsed := readProfiles(top, table, order)
+	table := builtin.Decode[struct{ Profile map[string]any }](file).Profile
+	parsed := readProfiles(top, table, namesIn(file))
 	for _, p := range parsed {
 		p.BuiltIn = true
 	}
@@ -83,13 +81,20 @@ func (c *Catalog) builtIn(file string) []*Profile {
 	return parsed
 }
 
-// indexOf maps each profile to its file, from the headers alone.
+// namesIn lists the profiles of a built-in file from its headers alone. One with tables of its own is listed again for each.
+func namesIn(file string) (names []string) {
+	for _, rest := range strings.Split("\n"+builtin.Text(file), "\n[profile.")[1:] {
+		names = append(names, rest[:strings.IndexAny(rest, ".]")])
+	}
+	return names
+}
+
+// indexOf maps each profile to its file.
 func indexOf(files []string) map[string]string {
 	index := map[string]string{}
 	for _, file := range files {
-		data, _ := fs.ReadFile(profiles.FS(), file)
-		for _, rest := range bytes.Split(append([]byte("\n"), data...), []byte("\n[profile."))[1:] {
-			index[string(rest[:bytes.IndexAny(rest, ".]")])] = file
+		for _, name := range namesIn(file) {
+			index[name] = file
 		}
 	}
 	return index

@@ -93,7 +93,7 @@ func (c *Catalog) readDocument(top place, document map[string]any, order []toml.
 				here.fail("there are more than %d profiles; remove some", maxProfiles)
 				continue
 			}
-			for _, p := range readProfiles(here, table, order) {
+			for _, p := range readProfiles(here, table, profileNames(order)) {
 				here.at(p.Name).checkDefinition(p.definition)
 				c.checkTurnedOff(here.at(p.Name), p)
 				c.restrictProfile(here, &p.definition)
@@ -137,13 +137,21 @@ func (c *Catalog) readSignatures(p place, table map[string]any) {
 	}
 }
 
-// readProfiles returns the profiles in the order in which they are written.
-func readProfiles(p place, table map[string]any, order []toml.Key) []*Profile {
-	position := map[string]int{}
-	for i, key := range slices.Backward(order) {
+// profileNames returns the name of the profile that each key belongs to, if any.
+func profileNames(keys []toml.Key) (names []string) {
+	for _, key := range keys {
 		if len(key) > 1 && key[0] == "profile" {
-			position[key[1]] = i
+			names = append(names, key[1])
 		}
+	}
+	return names
+}
+
+// readProfiles returns the profiles in the order in which their names are first written.
+func readProfiles(p place, table map[string]any, written []string) []*Profile {
+	position := map[string]int{}
+	for i, name := range slices.Backward(written) {
+		position[name] = i
 	}
 	names := sortedKeys(table)
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(position[a], position[b]) })
