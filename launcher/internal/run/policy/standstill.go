@@ -41,6 +41,8 @@ type standstill struct {
 	// In unhealthy samples no rank was seen to move. In stuck ones, the job was at least likely
 	// to hang. In still ones it did not even poll, which every proof needs.
 	unhealthy, stuck, still streak
+	// provenUntil is when a sample last proved the hang, if none since has shown anything but ranks out of sight.
+	provenUntil time.Time
 	// pause is the longest that a rank may have rested between tries, and paused is when one last did.
 	pause  time.Duration
 	paused time.Time
@@ -59,6 +61,16 @@ func (s *standstill) note(before, status judge.Status, from, now time.Time) {
 	still := status.Certainty != "" && status.Verdict != job.Polling
 	// A rank that is stopped in the middle of a long, healthy wait has only been stopped since then.
 	newlyProven := status.Certainty == job.Proven && before.Certainty == job.Likely
+	if newlyProven && !s.provenUntil.IsZero() {
+		// Among thousands of nodes, one may miss a sample in every --hang-after. So the wait goes on, less the time that was not seen.
+		s.still.since, newlyProven = s.still.since.Add(now.Sub(s.provenUntil)), false
+	}
+	switch {
+	case status.Certainty == job.Proven:
+		s.provenUntil = now
+	case !still || status.Verdict != job.Unknown:
+		s.provenUntil = time.Time{}
+	}
 	if !still || newlyProven {
 		s.still, s.proven, s.refuted = streak{}, false, false
 		s.pause = 0

@@ -37,6 +37,8 @@ type phase struct {
 	says, chatter string
 	// seen is what the collectors find.
 	seen []evidence.Observation
+	// mute is a node that lives, and does not answer.
+	mute string
 	// suspended is set if rankwatch itself was stopped until the phase starts.
 	suspended bool
 }
@@ -258,6 +260,9 @@ func (j *fakeJob) look() observe.Sample {
 		}
 	}
 	j.sampled = true
+	if j.current.mute != "" {
+		sample.Unreachable = map[string]evidence.Silence{j.current.mute: {}}
+	}
 	new(evidence.Roster).Account(&sample.Sample, evidence.Search{Complete: true})
 	return sample
 }

@@ -107,6 +107,18 @@ func TestARankThatIsStoppedDuringAHealthyWaitGetsItsWholeTime(t *testing.T) {
 	once(t, "the end", o.ends, hour+2*hangAfter, hour+3*hangAfter)
 }
 
+func TestANodeThatMissesSamplesPutsOffTheEndOnlyByThatLong(t *testing.T) {
+	seen, unseen := phase{lasts: 2 * minute, ranks: deadlock}, phase{lasts: minute, ranks: "Recv -", mute: "n1"}
+	o := single(nil, seen, unseen, seen, unseen, seen, unseen, seen, unseen).play(t)
+	once(t, "the end", o.ends, hangAfter+2*minute, hangAfter+3*minute)
+}
+
+func TestTimeOutOfSightDoesNotCountTowardsAProof(t *testing.T) {
+	unseen := phase{lasts: hour, ranks: "Recv -", mute: "n1"}
+	o := single(nil, unseen, phase{lasts: hour, ranks: deadlock}).play(t)
+	once(t, "the end", o.ends, hour+hangAfter, hour+2*hangAfter)
+}
+
 func TestProofThatTurnsUpLaterEndsAJobThatWasKept(t *testing.T) {
 	deadLink := []evidence.Observation{{DeadLinks: []evidence.Link{{From: "n0", To: "n1"}}}}
 	o := single(nil, phase{lasts: 20 * minute, ranks: "gpu gpu"}, phase{lasts: 5 * hour, ranks: "gpu gpu", seen: deadLink}).play(t)
