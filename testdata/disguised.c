@@ -1,4 +1,4 @@
-/* A job whose rank 0 is hard to know for a rank: disguised title|private|headless|plain work|hang
+/* A job whose rank 0 is hard to know for a rank: disguised title|private|headless|supervised|plain work|hang
  * With "work", that rank computes until there is a file named enough, while the others wait for it. */
 #include <mpi.h>
 #include <pthread.h>
@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 extern char **environ;
@@ -28,10 +29,11 @@ static void *work_and_end(void *is_first) {
 }
 
 int main(int argc, char **argv) {
-    int rank, size, token;
+    int rank, size, token, status;
     const char *number = getenv("PMIX_RANK");
     if (argc != 3 || number == NULL) return 2;
     if (atoi(number) == 0 && strcmp(argv[1], "title") == 0) make_room_for_title();
+    if (atoi(number) == 0 && strcmp(argv[1], "supervised") == 0 && fork() > 0) return wait(&status) < 0 || status != 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &(int){0});
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);

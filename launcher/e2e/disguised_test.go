@@ -22,10 +22,12 @@ func isKept(s *rig.Session, words string, launch ...string) {
 
 func checkDisguises(t *testing.T, s *rig.Session, launcher ...string) {
 	launch := func(args ...string) []string { return slices.Concat(launcher, []string{disguised(t)}, args) }
-	isKept(s, "rank 0 works", launch("title", "work")...)
 	isKept(s, "rank 0 was not found, and may be at work", launch("private", "work")...)
-	s.Run(append([]string{"rankwatch", "--hang-after=1s", "--retries=0"}, launch("title", "hang")...)...).
-		Exits(124).Says("deadlock", "0-1 in MPI_Recv at disguised.c").Lacks("is gone")
+	for _, disguise := range []string{"title", "supervised"} {
+		isKept(s, "rank 0 works", launch(disguise, "work")...)
+		s.Run(append([]string{"rankwatch", "--hang-after=1s", "--retries=0"}, launch(disguise, "hang")...)...).
+			Exits(124).Says("deadlock", "0-1 in MPI_Recv at disguised.c").Lacks("is gone")
+	}
 }
 
 func TestDisguisedRanksAreNotTakenForGone(t *testing.T) {

@@ -22,7 +22,7 @@ var Identity = sync.OnceValue(func() string {
 func Here() Node {
 	return Node{
 		Identity: Identity(), Table: proc.Own(), Environ: proc.IntactEnviron, CurrentEnviron: currentEnviron,
-		Executable: proc.Executable, Args: proc.Args, Communicates: communicates, LoadsMPI: LoadsMPI,
+		Executable: proc.Executable, Args: proc.Args, Communicates: communicates, LoadsMPI: LoadsMPI, SharesMemory: sharesMemory,
 		ThreadNames: threadNames, Started: startedByMultiprocessing, Connections: connectionReader(),
 	}
 }
@@ -35,6 +35,11 @@ func LoadsMPI(pid int) bool { return loads(pid, stack.IsMPIModule) }
 func loads(pid int, isWanted func(file string) bool) bool {
 	mappings, _ := proc.Maps(pid)
 	return slices.ContainsFunc(mappings, func(m proc.Mapping) bool { return m.Offset == 0 && isWanted(m.Path) })
+}
+
+func sharesMemory(pid int) bool {
+	mappings, _ := proc.Maps(pid)
+	return slices.ContainsFunc(mappings, func(m proc.Mapping) bool { return m.Perms == "rw-s" || m.Perms == "-w-s" })
 }
 
 func threadNames(pid int) []string {

@@ -118,7 +118,7 @@ func (s *search) numberBy(by scheme, weaker []scheme) ([]Rank, Worlds) {
 	byWorld := map[string][]Rank{}
 	for world, byNumber := range candidates {
 		for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-			for _, process := range choose(s.Node, byNumber[number]) {
+			for _, process := range s.choose(byNumber[number]) {
 				env := s.envs[process.PID]
 				rank := Rank{Process: process, Number: number, WorldSize: firstNumber(env, by.Size...), LocalSize: firstNumber(env, by.LocalSize...)}
 				byWorld[world] = append(byWorld[world], rank)

@@ -26,6 +26,8 @@ type Node struct {
 	// Communicates reports whether a process has a communication library loaded.
 	Communicates func(pid int) bool
 	LoadsMPI     func(pid int) bool
+	// SharesMemory reports whether a process can write to memory that it shares, with another or with an adapter.
+	SharesMemory func(pid int) bool
 	ThreadNames  func(pid int) []string
 	// Started says which of a process's children Python's multiprocessing started.
 	Started func(pid int, children []proc.Process) Started

@@ -16,14 +16,14 @@ import (
 // nodeOf reads a process tree, one process a line, indented by tabs. Pids count from 1. Each process has the
 // variables of its parent and its own, and may have marks: "*" communicates, "+" has a process group, "store" serves
 // the rendezvous, "awaited" is joined by its parent, "fork" has run no program of its own, "hidden" hides its variables,
-// "titled" is Python with a title, and ">" and "<" connect to and from another node.
+// "titled" is Python with a title, "shares" has shared memory, and ">" and "<" connect to and from another node.
 func nodeOf(tree string) Node {
 	var processes []proc.Process
 	envs, args, marks, parents := map[int]job.Env{}, map[int][]string{}, map[int][]string{}, []int{0}
 	for line := range strings.Lines(strings.TrimSpace(tree)) {
 		depth, pid := strings.Count(line, "\t"), len(processes)+1
 		for _, word := range strings.Fields(line) {
-			if slices.Contains([]string{"*", "+", "store", "awaited", "fork", "hidden", "titled", ">", "<"}, word) {
+			if slices.Contains([]string{"*", "+", "store", "awaited", "fork", "hidden", "titled", "shares", ">", "<"}, word) {
 				marks[pid] = append(marks[pid], word)
 			} else if !strings.Contains(word, "=") {
 				args[pid] = append(args[pid], word)
@@ -53,6 +53,7 @@ func nodeOf(tree string) Node {
 		Args:         func(pid int) []string { return args[pid] },
 		Communicates: func(pid int) bool { return marked(pid, "*") },
 		LoadsMPI:     func(pid int) bool { return marked(pid, "*") },
+		SharesMemory: func(pid int) bool { return marked(pid, "shares") },
 		ThreadNames: func(pid int) (names []string) {
 			for _, mark := range marks[pid] {
 				names = append(names, map[string]string{"+": "gloo_tcp_loop", "store": "pt_tcpstore_uv"}[mark])
@@ -70,9 +71,9 @@ func nodeOf(tree string) Node {
 		Connections: func(pid int) []network.Connection {
 			switch {
 			case marked(pid, "<"):
-				return []network.Connection{{Local: here, Listening: true}, {Local: here, Remote: there}}
+				return []network.Connection{{Inode: 1, Local: here, Listening: true}, {Inode: 2, Local: here, Remote: there}}
 			case marked(pid, ">"):
-				return []network.Connection{{Local: here, Remote: there}}
+				return []network.Connection{{Inode: 3, Local: here, Remote: there}}
 			}
 			return nil
 		},
@@ -129,6 +130,29 @@ python launch.py RANKWATCH_MARK=m.7 PMI_RANK=3 PMI_SIZE=4 WORLD_SIZE=2
 		"a rank whose child has a group too": {marked, `
 python RANKWATCH_MARK=m.7 RANK=3 * +
 	python checkpointer * +`, "3:1"},
+		"supervisors that have MPI loaded, and do not use it": {marked, `
+mpirun RANKWATCH_MARK=m.7
+	app PMI_RANK=0 *
+		app * fork shares
+	python driver.py PMI_RANK=1 *
+		profiler *
+			app * >
+				app * fork >`, "0:3 1:6"},
+		"a supervisor that has its launcher's sockets": {marked, `
+hydra_pmi_proxy RANKWATCH_MARK=m.7 >
+	app PMI_RANK=0 * >
+		app * fork <`, "0:3"},
+		"ranks with children that have MPI loaded too": {marked, `
+mpirun RANKWATCH_MARK=m.7
+	app PMI_RANK=0 * shares
+		uploader * >
+	app PMI_RANK=1 *
+		mesher *
+	app PMI_RANK=2 *
+		app * fork >
+		app * fork
+	python PMI_RANK=3 *
+		python * >`, "0:2 1:4 2:6 3:9"},
 		"a copy of the rank that has lost its parent": {marked, `
 app RANKWATCH_MARK=m.7 PMI_RANK=1 * fork
 app RANKWATCH_MARK=m.7 PMI_RANK=1 *`, "1:2"},
