@@ -11,13 +11,14 @@ import (
 func disguised(t *testing.T) string { return rig.Compiled(t, testlab.OpenMPI4, "testdata/disguised.c") }
 
 // isKept lets the job finish once rankwatch has made up its mind, which it must do with the given words.
-func isKept(s *rig.Session, words string, launch ...string) {
+func isKept(s *rig.Session, words string, launch ...string) *rig.Job {
 	s.T.Helper()
 	job := s.Start(append([]string{"rankwatch", "--hang-after=1s", "--retries=0"}, launch...)...)
 	job.Await("the job runs on|ending attempt")
 	s.Write("enough", "")
 	job.Wait().Exits(0).Says(words).Lacks("is gone")
 	s.Run("rm", "enough").Exits(0)
+	return job
 }
 
 func checkDisguises(t *testing.T, s *rig.Session, launcher ...string) {
@@ -35,6 +36,7 @@ func TestDisguisedRanksAreNotTakenForGone(t *testing.T) {
 	s, mpirun := mpiSession(t, testlab.OpenMPI4)
 	checkDisguises(t, s, mpirun, "-np", "2")
 	isKept(s, "rank 0 was not found, and may be at work", mpirun, "-np", "2", disguised(t), "headless", "work")
+	isKept(s, "its main thread has ended", mpirun, "-np", "1", disguised(t), "headless", "work").Lacks("wait:")
 	s.Run("cp", disguised(t), "flux").Exits(0)
 	isKept(s, "rank 0 works", mpirun, "-np", "1", "./flux", "plain", "work", ":", "-np", "1", disguised(t), "plain", "work")
 }

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -18,6 +19,8 @@ const (
 	// betweenReadings lets a thread get on.
 	betweenReadings = time.Millisecond
 )
+
+var errNoMainThread = errors.New("its main thread has ended, and its other threads cannot be read without it")
 
 // view is one rank at one moment.
 type view struct {
@@ -51,18 +54,21 @@ func (r *rank) readView(this *sampling) (*view, error) {
 	if !r.process.Alive() {
 		return nil, capture.ErrGone
 	}
+	threads := proc.Threads(r.process.PID)
+	mainAt := slices.IndexFunc(threads, func(t proc.Process) bool { return t.PID == r.process.PID })
+	if mainAt < 0 {
+		return nil, capture.ErrGone
+	}
+	if threads[mainAt].State == stack.Zombie {
+		return nil, errNoMainThread
+	}
 	space, err := r.readSpace(this)
 	if err != nil {
 		return nil, err
 	}
 	v := &view{process: r.process, at: time.Now(), space: space, uses: map[int]motion.Use{}}
-	threads := proc.Threads(r.process.PID)
 	for _, thread := range threads {
 		v.uses[thread.PID] = threadUse(r.process.PID, thread)
-	}
-	mainAt := slices.IndexFunc(threads, func(t proc.Process) bool { return t.PID == r.process.PID })
-	if mainAt < 0 {
-		return nil, capture.ErrGone
 	}
 	last := r.tracker.Last()
 	main, err := v.readMain(threads[mainAt], last)

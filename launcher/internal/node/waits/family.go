@@ -67,10 +67,10 @@ func (f *family) stackOf(pid int) *stack.Stack {
 	return f.stacks[pid]
 }
 
-// acting returns the thread that speaks for the rank, or nil if the rank has ended.
+// acting returns the thread that speaks for the rank, or nil if the rank or its main thread has ended.
 func (f *family) acting() *thread {
 	rank := f.member(f.rank.PID)
-	if rank == nil {
+	if rank == nil || rank.threads[0].PID != rank.PID {
 		return nil
 	}
 	if frames := rank.stack(); len(frames.Native) > 0 {
