@@ -15,6 +15,8 @@ import (
 type Connection struct {
 	Inode         uint64
 	Local, Remote netip.AddrPort
+	// User is the id of the user who opened it.
+	User int
 	// Listening and Connecting are the two states in which there is no far end yet.
 	Listening, Connecting bool
 	// Carried counts the bytes that have arrived, in either direction.
@@ -62,6 +64,7 @@ func Connections() (map[uint64]Connection, error) {
 		copy(unsafe.Slice((*byte)(unsafe.Pointer(&info)), unix.SizeofTCPInfo), netlink.Find(data[size:], infoAttribute))
 		connections[uint64(message.Inode)] = Connection{
 			Inode:  uint64(message.Inode),
+			User:   int(message.User),
 			Local:  endpoint(message.Family, message.Local, message.LocalPort),
 			Remote: endpoint(message.Family, message.Remote, message.RemotePort),
 

@@ -113,13 +113,14 @@ func awaited(pid int, childOfDescriptor map[int]int) []int {
 }
 
 // connectionReader returns a Node.Connections that asks the kernel at most once.
+// connectionReader leaves out the sockets that another user opened: Slurm's PMIx plugin leaves one of root's in every task.
 func connectionReader() func(pid int) []network.Connection {
 	all := sync.OnceValues(network.Connections)
 	return func(pid int) []network.Connection {
 		byInode, _ := all()
 		var connections []network.Connection
 		for _, d := range proc.Descriptors(pid) {
-			if connection, found := byInode[d.Socket()]; found {
+			if connection, found := byInode[d.Socket()]; found && connection.User == os.Geteuid() {
 				connections = append(connections, connection)
 			}
 		}
