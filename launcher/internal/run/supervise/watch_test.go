@@ -113,6 +113,12 @@ func TestANodeThatMissesSamplesPutsOffTheEndOnlyByThatLong(t *testing.T) {
 	once(t, "the end", o.ends, hangAfter+2*minute, hangAfter+3*minute)
 }
 
+func TestADumpThatLacksANodeDoesNotPutOffTheEndAnyFurther(t *testing.T) {
+	seen, unseen := phase{lasts: hangAfter - 20*time.Second, ranks: deadlock}, phase{lasts: minute, ranks: "Recv -", mute: "n1"}
+	o := single(nil, seen, unseen, phase{lasts: hour, ranks: deadlock}).play(t)
+	once(t, "the end", o.ends, hangAfter+minute, hangAfter+3*minute)
+}
+
 func TestTimeOutOfSightDoesNotCountTowardsAProof(t *testing.T) {
 	unseen := phase{lasts: hour, ranks: "Recv -", mute: "n1"}
 	o := single(nil, unseen, phase{lasts: hour, ranks: deadlock}).play(t)
