@@ -117,7 +117,8 @@ func (j *Job) gatherSigns(ctx context.Context, place Place, silent []cluster.Nod
 		}
 	}
 	request.Reach = &reach.Question{Ping: targets, Port: port}
-	pinged, _ := j.pool.Ask(ctx, choosePingers(answering, connected, facts.peers), request, reachTimeout)
+	pingers := choosePingers(answering, connected, facts.peers)
+	pinged, _ := j.pool.Ask(ctx, pingers, request, reachTimeout)
 	for pinger, reply := range pinged {
 		for target, ping := range reply.Reach.Pings {
 			known := facts.pings[target]
@@ -127,7 +128,7 @@ func (j *Job) gatherSigns(ctx context.Context, place Place, silent []cluster.Nod
 			}
 		}
 	}
-	if _, wasPinger := pinged[facts.control]; wasPinger && len(pinged) == 1 {
+	if len(pingers) == 1 && pingers[0].Name == facts.control {
 		facts.control = "" // no other node was there to ping it
 	}
 	facts.silent, facts.down = names, <-down
