@@ -96,7 +96,7 @@ func (g *gathering) run(ctx context.Context) *Facts {
 		for path, file := range g.open {
 			streams[path] = file.streams
 		}
-		note{g.began, g.places, streams, slices.Collect(maps.Keys(g.near)), canWriteOnSignal(g.Found.Members)}.leave(g.Scratch)
+		note{g.began, g.places, streams, slices.Collect(maps.Keys(g.near)), canWriteOnSignal(g.Found)}.leave(g.Scratch)
 	}
 	return &g.facts
 }
@@ -120,7 +120,7 @@ func (g *gathering) readProcesses() {
 		next := program{Directory: workingDirectory(process.PID), Args: proc.Args(process.PID)}
 		known := slices.ContainsFunc(g.programs[1:], func(p program) bool { return p.Directory == next.Directory && slices.Equal(p.Args, next.Args) })
 		switch {
-		case known || next.Directory == "" || isDaemon(process):
+		case known || next.Directory == "" || isLauncher(g.Found, process):
 		case len(g.programs) < maxPrograms:
 			next.env = ranks.Environ(process.PID)
 			g.programs = append(g.programs, next)
@@ -129,7 +129,7 @@ func (g *gathering) readProcesses() {
 		}
 	}
 	for _, process := range g.Found.Members {
-		addOpenFiles(g.open, process.PID, isDaemon(process))
+		addOpenFiles(g.open, process.PID, isLauncher(g.Found, process))
 	}
 	for path, file := range g.open {
 		g.scope.streams[path] = file.streams
@@ -140,7 +140,7 @@ func (g *gathering) readProcesses() {
 }
 
 func (g *gathering) readUsage() {
-	usage, known := usageOf(g.Found.Members)
+	usage, known := usageOf(g.Found)
 	if g.facts.Launcher && g.Reaped != nil {
 		usage = usage.plus(*g.Reaped)
 	}
@@ -320,14 +320,14 @@ func (g *gathering) watch(ctx context.Context) {
 			}
 		})
 	}
-	usageBefore, _ := usageOf(g.Found.Members)
+	usageBefore, _ := usageOf(g.Found)
 	before, gaps := list()
 	select {
 	case <-time.After(g.watchTime):
 	case <-ctx.Done():
 	}
 	after, _ := list()
-	usageAfter, _ := usageOf(g.Found.Members)
+	usageAfter, _ := usageOf(g.Found)
 	g.facts.Writing = usageAfter.Sent > usageBefore.Sent
 	for path, now := range after {
 		if !now.changed.Equal(before[path].changed) && !slices.Contains(gaps, filepath.Dir(path)) {

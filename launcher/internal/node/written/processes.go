@@ -71,11 +71,16 @@ func unlinkedMappings(members []proc.Process, table mounts) (size int64) {
 
 func isDaemon(process proc.Process) bool { return ranks.IsDaemon(process.Name, proc.Args(process.PID)) }
 
+// isLauncher leaves out a rank that only has the name of a launcher.
+func isLauncher(found ranks.Found, process proc.Process) bool {
+	return isDaemon(process) && (found.Numbering == ranks.NotNumbered || !slices.Contains(found.Processes(), process))
+}
+
 // usageOf adds up the job's processes. What a launcher writes itself is the job's output, or its own affair.
-func usageOf(members []proc.Process) (total Usage, known bool) {
-	for _, process := range members {
+func usageOf(found ranks.Found) (total Usage, known bool) {
+	for _, process := range found.Members {
 		usage, ok := readUsage(proc.Path(process.PID, "io"))
-		if isDaemon(process) {
+		if isLauncher(found, process) {
 			usage, ok = usageOfChildren(process.PID)
 		}
 		if !ok && process.Alive() {
@@ -87,8 +92,8 @@ func usageOf(members []proc.Process) (total Usage, known bool) {
 }
 
 // canWriteOnSignal reports whether any of the job's programs lives on when it is told to end.
-func canWriteOnSignal(members []proc.Process) bool {
-	return slices.ContainsFunc(members, func(p proc.Process) bool { return !isDaemon(p) && proc.Handles(p.PID, syscall.SIGTERM) })
+func canWriteOnSignal(found ranks.Found) bool {
+	return slices.ContainsFunc(found.Members, func(p proc.Process) bool { return !isLauncher(found, p) && proc.Handles(p.PID, syscall.SIGTERM) })
 }
 
 // outsiders is what the user's other processes on this node show.
