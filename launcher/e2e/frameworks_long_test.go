@@ -197,3 +197,22 @@ while not store.check(["exception_dump"] * 20): time.sleep(0.0002)`, port)
 	job.Exits(124)
 	client.Wait()
 }
+
+func TestRanksThatAwaitAnEngineBesideThemAreKept(t *testing.T) {
+	s := rig.Local(t)
+	s.Env = append(s.Env, "GLOO_SOCKET_IFNAME=lo")
+	useTorch(s)
+	s.Copy("testdata/frameworks/engine.py")
+	const engine, trainers = "python engine.py engine", "torchrun --standalone --nproc-per-node 2 engine.py trainer"
+	isKept := func(line string) {
+		job := s.Start("rankwatch", "run", "--hang-after=5s", "--retries=0", "--", "bash", "-c", line)
+		job.Await("(?s)other PyTorch program.*the job runs on|ending attempt")
+		s.Write("enough", "")
+		job.Exits(0).Says("stacks from 2 of 2 ranks")
+	}
+	isKept(engine + " & " + trainers + "; wait")
+	s.Run("rm", "-f", "enough", "pair").Exits(0)
+	outside := s.Start("bash", "-c", engine)
+	isKept(trainers)
+	outside.Exits(0)
+}

@@ -21,4 +21,5 @@ const (
 	UnseenProgram    BlindSpotKind = "program"           // that Call waits for
 	UnseenStore      BlindSpotKind = "store"             // which another program serves
 	UnseenMPIProgram BlindSpotKind = "other-mpi-program" // that it is connected to
+	UnseenGroup      BlindSpotKind = "other-group"       // of PyTorch's, with a member that is no rank
 )

@@ -39,6 +39,8 @@ func (r *rank) wayOut(this *sampling, v *view, position *stack.Position, movemen
 		return &stack.BlindSpot{Kind: stack.UnseenStore}
 	case inMPI && (r.metProgram || this.border.reachesMPIProgram(v)):
 		return &stack.BlindSpot{Kind: stack.UnseenMPIProgram}
+	case !inMPI && this.border.reachesOtherGroup(v):
+		return &stack.BlindSpot{Kind: stack.UnseenGroup}
 	case r.workers.mayMakeCall(v, this.sockets, inMPI):
 		return &stack.BlindSpot{Kind: stack.UnseenThreadWait}
 	}

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -14,8 +15,8 @@ import (
 // border tells the connections within a job from those to other programs. Each list is read only if it is needed.
 type border struct {
 	sockets nodeSockets
-	// ofJob and ofMPIPrograms have this node's ends of TCP connections, by who holds them.
-	ofJob, ofMPIPrograms func() map[ends]bool
+	// ofJob, ofMPIPrograms and ofOtherGroups have this node's ends of TCP connections, by who holds them.
+	ofJob, ofMPIPrograms, ofOtherGroups func() map[ends]bool
 }
 
 type ends struct{ local, remote netip.AddrPort }
@@ -24,14 +25,18 @@ type ends struct{ local, remote netip.AddrPort }
 func farEnd(c network.Connection) ends { return ends{c.Remote, c.Local} }
 
 func newBorder(table proc.Table, sampled, members []proc.Process, sockets nodeSockets) border {
-	job := sync.OnceValue(func() map[int]bool {
+	ranksAndKin := sync.OnceValue(func() map[int]bool {
 		pids := map[int]bool{}
 		for _, rank := range sampled {
-			for _, kin := range slices.Concat(table.Ancestors(rank.PID), table.Descendants(rank.PID)) {
+			for _, kin := range slices.Concat([]proc.Process{rank}, table.Ancestors(rank.PID), table.Descendants(rank.PID)) {
 				pids[kin.PID] = true
 			}
 		}
-		for _, member := range slices.Concat(sampled, members) {
+		return pids
+	})
+	job := sync.OnceValue(func() map[int]bool {
+		pids := maps.Clone(ranksAndKin())
+		for _, member := range members {
 			pids[member.PID] = true
 		}
 		return pids
@@ -56,6 +61,7 @@ func newBorder(table proc.Table, sampled, members []proc.Process, sockets nodeSo
 		ofMPIPrograms: heldBy(func(p proc.Process) bool {
 			return !job()[p.PID] && !ranks.IsDaemon(p.Name, nil) && ranks.LoadsMPI(p.PID)
 		}),
+		ofOtherGroups: heldBy(func(p proc.Process) bool { return !ranksAndKin()[p.PID] && ranks.HoldsGroup(p.PID) }),
 	}
 }
 
@@ -76,8 +82,14 @@ func (v *view) storePort() string {
 
 // reachesMPIProgram reports whether a rank is connected to an MPI process of this node that is no part of the job.
 // MPI polls all its connections at once, so any call may be waiting for that one.
-func (b border) reachesMPIProgram(v *view) bool {
+func (b border) reachesMPIProgram(v *view) bool { return b.reaches(v, b.ofMPIPrograms) }
+
+// reachesOtherGroup reports whether a rank is connected to a process of this node that has a process group and is no rank,
+// as a trainer is to the inference server that it sends its weights to.
+func (b border) reachesOtherGroup(v *view) bool { return b.reaches(v, b.ofOtherGroups) }
+
+func (b border) reaches(v *view, held func() map[ends]bool) bool {
 	return slices.ContainsFunc(b.sockets.connectionsOf(v.descriptors), func(c network.Connection) bool {
-		return !c.Listening && b.ofMPIPrograms()[farEnd(c)]
+		return !c.Listening && held()[farEnd(c)]
 	})
 }

@@ -25,24 +25,26 @@ func (s *search) dropMisleadingNumbers() {
 
 func (s *search) misleads(process proc.Process, by scheme) bool {
 	parent := s.Table.ByPID[process.Parent]
-	if s.runsPython(parent.PID) {
-		// Workers that set the number for themselves show it only if they have a title. The order of their start numbers them all.
-		return s.readings[process.PID] == currentVariables && slices.Contains(s.programs, parent)
+	// Only a process with a title shows what it has set for itself. If no launcher or shell started it, that is where its number is from.
+	titled := s.readings[process.PID] == currentVariables
+	if titled && slices.Contains(s.programs, parent) && !IsWrapper(parent.Name) {
+		return true
 	}
-	// A few ranks of an MPI job may form a group of their own.
 	env, schemes := s.envs[process.PID], rules().Numbering
 	ofLauncher := slices.IndexFunc(schemes, func(other scheme) bool { return !other.SetByPrograms && s.has(process, other) })
-	if ofLauncher < 0 || schemes[ofLauncher].MayStartRanks {
+	if ofLauncher < 0 || s.runsPython(parent.PID) {
 		return false
 	}
+	// A few of a launcher's ranks may form a group of their own.
 	size := firstNumber(env, by.Size...)
-	return size > 0 && size < firstNumber(env, schemes[ofLauncher].Size...) && s.LoadsMPI(process.PID)
+	isPart := size > 0 && size < firstNumber(env, schemes[ofLauncher].Size...)
+	return isPart && (titled || !schemes[ofLauncher].MayStartRanks && s.LoadsMPI(process.PID))
 }
 
 // areLeftByRanks reports whether processes have their numbers only from ranks that have set these for
 // themselves, and have then left them in the background.
 func (s *search) areLeftByRanks(numbered []Rank, by scheme) bool {
-	if !by.SetByPrograms || slices.ContainsFunc(numbered, func(rank Rank) bool { return s.Communicates(rank.PID) }) {
+	if !by.SetByPrograms || slices.ContainsFunc(numbered, func(rank Rank) bool { return s.Communicates(rank.PID) || s.holdsGroup(rank.PID) }) {
 		return false
 	}
 	return slices.ContainsFunc(s.programs, func(p proc.Process) bool {

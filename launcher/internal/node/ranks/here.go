@@ -42,6 +42,11 @@ func sharesMemory(pid int) bool {
 	return slices.ContainsFunc(mappings, func(m proc.Mapping) bool { return m.Perms == "rw-s" || m.Perms == "-w-s" })
 }
 
+// HoldsGroup reports whether a process is in one of PyTorch's process groups.
+func HoldsGroup(pid int) bool {
+	return slices.ContainsFunc(threadNames(pid), rules().GroupThreads.Match)
+}
+
 func threadNames(pid int) []string {
 	var names []string
 	for _, thread := range proc.Threads(pid) {

@@ -101,7 +101,8 @@ orted OMPI_MCA_rankwatch_mark=m.7 SLURM_PROCID=1 SLURM_STEP_ID=0
 		"programs whose names are like a launcher's": {marked, `
 hydra_pmi_proxy RANKWATCH_MARK=m.7 PMI_RANK=7 *
 	flux PMI_RANK=0 *
-	python hydra_train.py PMI_RANK=1 *`, "0:2 1:3"},
+	python hydra_train.py PMI_RANK=1 *
+	python mpirun_worker.py PMI_RANK=2 *`, "0:2 1:3 2:4"},
 		"titled ranks under torchrun": {marked, `
 python torchrun RANKWATCH_MARK=m.7
 	trainer RANK=0 WORLD_SIZE=2 titled
@@ -111,6 +112,14 @@ bash RANKWATCH_MARK=m.7
 	main titled
 		python worker * + awaited
 		worker RANK=1 WORLD_SIZE=2 titled * + awaited`, "0:3 1:4"},
+		"titled workers of a compiled daemon, some of which have set RANK": {marked, `
+raylet RANKWATCH_MARK=m.7
+	trainer RANK=0 WORLD_SIZE=1 titled * +
+	engine titled * +`, "0:1 1:2 2:3"},
+		"a titled task that is also a world of its own": {marked, `
+bash RANKWATCH_MARK=m.7 SLURM_STEP_ID=0 SLURM_NTASKS=2
+	simulator SLURM_PROCID=0
+	learner SLURM_PROCID=1 RANK=0 WORLD_SIZE=1 titled +`, "0:2 1:3"},
 		"an MPI rank that is also a world of its own": {marked, `
 mpirun RANKWATCH_MARK=m.7 PMI_SIZE=2
 	simulator PMI_RANK=0 *

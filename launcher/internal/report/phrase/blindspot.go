@@ -36,6 +36,8 @@ func blindSpot(spot stack.BlindSpot) string {
 		return "the program that serves its store"
 	case stack.UnseenMPIProgram:
 		return "the other MPI program that it is connected to"
+	case stack.UnseenGroup:
+		return "the other PyTorch program that it is connected to"
 	}
 	return unknown(spot.Kind)
 }
