@@ -198,21 +198,34 @@ while not store.check(["exception_dump"] * 20): time.sleep(0.0002)`, port)
 	client.Wait()
 }
 
-func TestRanksThatAwaitAnEngineBesideThemAreKept(t *testing.T) {
-	s := rig.Local(t)
-	s.Env = append(s.Env, "GLOO_SOCKET_IFNAME=lo")
+const (
+	engine   = "python engine.py engine"
+	trainers = "torchrun --standalone --nproc-per-node 2 engine.py trainer"
+)
+
+func useEngine(s *rig.Session, nic string) {
+	s.Env = append(s.Env, "GLOO_SOCKET_IFNAME="+nic)
 	useTorch(s)
 	s.Copy("testdata/frameworks/engine.py")
-	const engine, trainers = "python engine.py engine", "torchrun --standalone --nproc-per-node 2 engine.py trainer"
-	isKept := func(line string) {
-		job := s.Start("rankwatch", "run", "--hang-after=5s", "--retries=0", "--", "bash", "-c", line)
-		job.Await("(?s)other PyTorch program.*the job runs on|ending attempt")
-		s.Write("enough", "")
-		job.Exits(0).Says("stacks from 2 of 2 ranks")
-	}
-	isKept(engine + " & " + trainers + "; wait")
-	s.Run("rm", "-f", "enough", "pair").Exits(0)
+}
+
+func trainersAreKept(s *rig.Session, launch ...string) {
+	job := s.Start(append([]string{"rankwatch", "run", "--hang-after=5s", "--retries=0", "--"}, launch...)...)
+	job.Await("(?s)another PyTorch program.*the job runs on|ending attempt")
+	s.Write("enough", "")
+	job.Exits(0).Says("stacks from 2 of 2 ranks")
+}
+
+func TestRanksThatAwaitAnEngineOutsideTheJobAreKept(t *testing.T) {
+	s := rig.Local(t)
+	useEngine(s, "lo")
 	outside := s.Start("bash", "-c", engine)
-	isKept(trainers)
+	trainersAreKept(s, "bash", "-c", trainers)
 	outside.Exits(0)
+}
+
+func TestRanksThatAwaitAnEngineOnAnotherNodeAreKept(t *testing.T) {
+	s := rig.Cluster(t, 2)
+	useEngine(s, "eth0")
+	trainersAreKept(s, "srun", "-N2", "bash", "-c", "if [ $SLURM_PROCID = 0 ]; then "+trainers+"; else "+engine+"; fi")
 }

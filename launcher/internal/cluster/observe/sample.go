@@ -188,6 +188,9 @@ func join(replies map[string]agent.Reply, launched int) (evidence.Sample, eviden
 		}
 	}
 	stack.DiscountPolling(sample.Processes)
+	if hasOtherGroup(replies, numbering) {
+		allowForOtherGroup(sample.Processes)
+	}
 	slices.SortStableFunc(sample.Processes, func(a, b stack.Process) int { return cmp.Compare(a.Rank, b.Rank) })
 	return sample, search
 }

@@ -46,3 +46,24 @@ func TestADumpEndsEarlyOnlyIfNothingMoreCanShow(t *testing.T) {
 		}
 	}
 }
+
+func TestRanksMayBeWaitingForAGroupOnAnotherNode(t *testing.T) {
+	inRanks := ranks.Groups{InRanks: true}
+	for name, c := range map[string]struct {
+		call   string
+		second agent.Reply
+		want   bool
+	}{
+		"more ranks":                {"barrier", agent.Reply{Numbering: "RANK", Groups: inRanks}, false},
+		"a task without a group":    {"barrier", agent.Reply{Numbering: "SLURM_PROCID"}, false},
+		"a task with one":           {"barrier", agent.Reply{Numbering: "SLURM_PROCID", Groups: inRanks}, true},
+		"an engine beside ranks":    {"barrier", agent.Reply{Numbering: "RANK", Groups: ranks.Groups{BesideRanks: true}}, true},
+		"the rank is in MPI's call": {"MPI_Recv", agent.Reply{Numbering: "SLURM_PROCID", Groups: inRanks}, false},
+	} {
+		waiting := evidence.Processes{{Position: &stack.Position{Wait: stack.Blocked, Call: c.call}, Movement: stack.Still}}
+		sample, _ := join(map[string]agent.Reply{"n1": {Numbering: "RANK", Processes: waiting}, "n2": c.second}, 0)
+		if got := sample.Processes[0].MayGoOn; got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

@@ -23,3 +23,9 @@ const (
 	UnseenMPIProgram BlindSpotKind = "other-mpi-program" // that it is connected to
 	UnseenGroup      BlindSpotKind = "other-group"       // of PyTorch's, with a member that is no rank
 )
+
+// MayAwaitGroup reports whether a rank is in a call that a member of any of its process groups could end.
+// During start-up it has no group yet, and MPI's calls wait for MPI's ranks.
+func (p Position) MayAwaitGroup() bool {
+	return (p.Wait == Blocked || p.Wait == Polling) && MPICall(p.Call) == "" && !IsInitial(p.Call)
+}

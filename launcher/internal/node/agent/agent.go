@@ -36,7 +36,7 @@ func (a *Agent) Answer(ctx context.Context, request Request) Reply {
 	found := ranks.Find(node, request.Target)
 	reply := Reply{
 		Identity: node.Identity, Members: len(found.Members), Numbering: found.Numbering, MayHideRanks: found.MayHideRanks,
-		Worlds: found.Worlds, RestartsLeft: found.RestartsLeft(),
+		Groups: found.Groups, Worlds: found.Worlds, RestartsLeft: found.RestartsLeft(),
 	}
 	if request.Signal != nil {
 		request.Signal.send(found)

@@ -70,6 +70,7 @@ type Reply struct {
 	// RestartsLeft is how often the ranks' own launcher would start them again.
 	RestartsLeft int
 	MayHideRanks bool
+	Groups       ranks.Groups
 	LocalSize    int
 	Processes    evidence.Processes
 	Notes        []string

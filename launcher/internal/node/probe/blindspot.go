@@ -39,7 +39,7 @@ func (r *rank) wayOut(this *sampling, v *view, position *stack.Position, movemen
 		return &stack.BlindSpot{Kind: stack.UnseenStore}
 	case inMPI && (r.metProgram || this.border.reachesMPIProgram(v)):
 		return &stack.BlindSpot{Kind: stack.UnseenMPIProgram}
-	case !inMPI && this.border.reachesOtherGroup(v):
+	case position.MayAwaitGroup() && this.border.reachesOtherGroup(v):
 		return &stack.BlindSpot{Kind: stack.UnseenGroup}
 	case r.workers.mayMakeCall(v, this.sockets, inMPI):
 		return &stack.BlindSpot{Kind: stack.UnseenThreadWait}

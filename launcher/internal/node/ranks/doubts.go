@@ -25,14 +25,15 @@ func (s *search) dropMisleadingNumbers() {
 
 func (s *search) misleads(process proc.Process, by scheme) bool {
 	parent := s.Table.ByPID[process.Parent]
-	// Only a process with a title shows what it has set for itself. If no launcher or shell started it, that is where its number is from.
+	// Only a process with a title shows the variables that it has set for itself.
 	titled := s.readings[process.PID] == currentVariables
-	if titled && slices.Contains(s.programs, parent) && !IsWrapper(parent.Name) {
-		return true
+	if s.runsPython(parent.PID) {
+		// Its fellow workers may have no title. The order of their start numbers them all.
+		return titled && slices.Contains(s.programs, parent)
 	}
 	env, schemes := s.envs[process.PID], rules().Numbering
 	ofLauncher := slices.IndexFunc(schemes, func(other scheme) bool { return !other.SetByPrograms && s.has(process, other) })
-	if ofLauncher < 0 || s.runsPython(parent.PID) {
+	if ofLauncher < 0 {
 		return false
 	}
 	// A few of a launcher's ranks may form a group of their own.
@@ -65,4 +66,20 @@ func (s *search) possibleRanks(found Found) (possible []proc.Process) {
 		}
 	}
 	return possible
+}
+
+// Groups says which of a node's programs are in one of PyTorch's process groups.
+type Groups struct {
+	// BesideRanks is for one that is neither a rank, nor above or below one.
+	InRanks, BesideRanks bool
+}
+
+func (s *search) groups(found Found) (groups Groups) {
+	for _, p := range s.programs {
+		if s.holdsGroup(p.PID) {
+			isKin := s.isKinOf(p, found.Ranks)
+			groups.InRanks, groups.BesideRanks = groups.InRanks || isKin, groups.BesideRanks || !isKin
+		}
+	}
+	return groups
 }

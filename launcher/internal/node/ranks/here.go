@@ -43,9 +43,7 @@ func sharesMemory(pid int) bool {
 }
 
 // HoldsGroup reports whether a process is in one of PyTorch's process groups.
-func HoldsGroup(pid int) bool {
-	return slices.ContainsFunc(threadNames(pid), rules().GroupThreads.Match)
-}
+func HoldsGroup(pid int) bool { return areOfGroup(threadNames(pid)) }
 
 func threadNames(pid int) []string {
 	var names []string

@@ -113,7 +113,7 @@ func awaited(pid int, childOfDescriptor map[int]int) []int {
 }
 
 // connectionReader returns a Node.Connections that asks the kernel at most once.
-// connectionReader leaves out the sockets that another user opened: Slurm's PMIx plugin leaves one of root's in every task.
+// It leaves out the sockets that another user opened: Slurm's PMIx plugin leaves one of root's in every task.
 func connectionReader() func(pid int) []network.Connection {
 	all := sync.OnceValues(network.Connections)
 	return func(pid int) []network.Connection {

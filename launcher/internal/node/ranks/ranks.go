@@ -57,6 +57,7 @@ type Found struct {
 	MayHideRanks bool
 	// possibleRanks are the programs that show no number, and may be ranks all the same.
 	possibleRanks []proc.Process
+	Groups        Groups
 	// Worlds holds the size of each of the ranks' MPI worlds.
 	Worlds Worlds
 	// sizeCounted is set if the world size is only the number of workers that were seen.
@@ -86,7 +87,7 @@ func Find(node Node, target Target) Found {
 	if len(found.Ranks) == 0 {
 		found = s.withoutLauncher(members)
 	}
-	found.Members, found.possibleRanks = members, s.possibleRanks(found)
+	found.Members, found.possibleRanks, found.Groups = members, s.possibleRanks(found), s.groups(found)
 	found.MayHideRanks = found.MayHideRanks || len(found.possibleRanks) > 0
 	for i, rank := range found.Ranks {
 		found.Ranks[i].Env = envs[rank.PID]

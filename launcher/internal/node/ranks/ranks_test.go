@@ -112,10 +112,12 @@ bash RANKWATCH_MARK=m.7
 	main titled
 		python worker * + awaited
 		worker RANK=1 WORLD_SIZE=2 titled * + awaited`, "0:3 1:4"},
-		"titled workers of a compiled daemon, some of which have set RANK": {marked, `
-raylet RANKWATCH_MARK=m.7
-	trainer RANK=0 WORLD_SIZE=1 titled * +
-	engine titled * +`, "0:1 1:2 2:3"},
+		"titled workers of a daemon or a script, and an engine beside them": {marked, `
+raylet RANKWATCH_MARK=m.7 WORLD_SIZE=2
+	trainer RANK=0 titled +
+	bind.sh
+		trainer RANK=1 titled +
+	engine titled +`, "0:2 1:4"},
 		"a titled task that is also a world of its own": {marked, `
 bash RANKWATCH_MARK=m.7 SLURM_STEP_ID=0 SLURM_NTASKS=2
 	simulator SLURM_PROCID=0
@@ -225,6 +227,20 @@ func TestAProcessWithoutANumberMayBeARank(t *testing.T) {
 		"slurmstepd: [8.0]\n\tstranger hidden": false,
 	} {
 		if got := Find(nodeOf(tree), Target{Mark: "m.", Steps: []string{"7.0"}}); got.MayHideRanks != want {
+			t.Errorf("%q: got %+v", tree, got)
+		}
+	}
+}
+
+func TestAProcessGroupIsTheRanksOrBesideThem(t *testing.T) {
+	const job = "torchrun RANKWATCH_MARK=m.\n\tpython RANK=0"
+	for tree, want := range map[string]Groups{
+		job:                                    {},
+		job + " +\n\t\tcheckpointer +":         {InRanks: true},
+		job + " +\nstranger +":                 {InRanks: true},
+		job + " +\nengine RANKWATCH_MARK=m. +": {InRanks: true, BesideRanks: true},
+	} {
+		if got := Find(nodeOf(tree), Target{Mark: "m."}).Groups; got != want {
 			t.Errorf("%q: got %+v", tree, got)
 		}
 	}

@@ -124,8 +124,10 @@ func (s *search) threadNames(pid int) []string {
 	return s.threads[pid]
 }
 
-func (s *search) holdsGroup(pid int) bool {
-	return slices.ContainsFunc(s.threadNames(pid), rules().GroupThreads.Match)
+func (s *search) holdsGroup(pid int) bool { return areOfGroup(s.threadNames(pid)) }
+
+func areOfGroup(threads []string) bool {
+	return slices.ContainsFunc(threads, rules().GroupThreads.Match)
 }
 
 func (s *search) holdsStore(pid int) bool {

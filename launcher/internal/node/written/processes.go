@@ -71,7 +71,8 @@ func unlinkedMappings(members []proc.Process, table mounts) (size int64) {
 
 func isDaemon(process proc.Process) bool { return ranks.IsDaemon(process.Name, proc.Args(process.PID)) }
 
-// isLauncher leaves out a rank that only has the name of a launcher.
+// isLauncher reports whether a process is part of a launcher, and not a rank with such a name.
+// Where no process has a number, a launcher that has yet to start its ranks stands in for them.
 func isLauncher(found ranks.Found, process proc.Process) bool {
 	return isDaemon(process) && (found.Numbering == ranks.NotNumbered || !slices.Contains(found.Processes(), process))
 }

@@ -64,7 +64,7 @@ func (s *standstill) note(before, status judge.Status, from, now time.Time) {
 	if newlyProven && !s.provenUntil.IsZero() {
 		// Among thousands of nodes, one may miss a sample in every --hang-after. So the wait goes on, less the time that was not seen.
 		s.still.since, newlyProven = s.still.since.Add(now.Sub(s.provenUntil)), false
-		s.refuted = false // a dump in that time lacked the node too
+		s.refuted = false // a dump in that time could not show the proof
 	}
 	switch {
 	case status.Certainty == job.Proven:
