@@ -37,7 +37,7 @@ func blindSpot(spot stack.BlindSpot) string {
 	case stack.UnseenMPIProgram:
 		return "the other MPI program that it is connected to"
 	case stack.UnseenGroup:
-		return "another PyTorch program, which may share a process group with it,"
+		return "another PyTorch program that may share a process group with it"
 	}
 	return unknown(spot.Kind)
 }
