@@ -36,11 +36,11 @@ func TestSoak(t *testing.T) {
 			s.Write("rankwatch.toml", config+"[profile.all]\nmatch = {}\nfallback = ["+strings.Join(rungs, ",")+"]\n[hooks]\non_retry = ['./measure']\n")
 			s.Run("rankwatch", "trust").Exits(0)
 			s.Write("job", "#!/bin/sh\nexec "+scenarios(t, testlab.OpenMPI4)+` "$(sed -n "${RANKWATCH_ATTEMPT}p" plan)" 1`)
-			// Between attempts: rankwatch's open files, memory in kB and children, and the ranks on this host that are not zombies.
+			// Between attempts: rankwatch's open files, memory in kB and children, and this test's ranks on this host that are not zombies.
 			// At first the hook may see the files with which it is itself being started, so it counts several times.
 			s.Write("measure", `#!/bin/sh
 files=$(for _ in $(seq 20); do ls /proc/$PPID/fd | wc -l; done | sort -n | head -1)
-echo $files $(awk '/RssAnon/ { print $2 }' /proc/$PPID/status) $(pgrep -c -P $PPID) $(pgrep -c -r R,S,D,T,t -u "$(id -u)" scenarios) >>usage`)
+echo $files $(awk '/RssAnon/ { print $2 }' /proc/$PPID/status) $(pgrep -c -P $PPID) $(pgrep -c -r R,S,D,T,t -f '^`+scenarios(t, testlab.OpenMPI4)+`') >>usage`)
 			s.Run(append(before, strings.Fields(fmt.Sprintf("rankwatch --hang-after=400ms --end-on=likely --record-calls=off --restartable --retries=%d --retry-on=hang,application %s ./job", cycles, launch))...)...).Exits(0)
 			equal(t, "attempts", len(s.Record("").Attempts), cycles+1)
 
