@@ -20,7 +20,7 @@ func hasOtherGroup(replies map[string]agent.Reply, numbering ranks.Numbering) bo
 // allowForOtherGroup gives a blind spot to the ranks that may be waiting for such a program.
 func allowForOtherGroup(processes []stack.Process) {
 	for i, p := range processes {
-		if p.Movement == stack.Still && !p.MayGoOn && p.Position != nil && p.Position.MayAwaitGroup() {
+		if p.Movement == stack.Still && !p.MayGoOn && p.Position.MayAwaitGroup() {
 			processes[i].BlindSpot, processes[i].MayGoOn = &stack.BlindSpot{Kind: stack.UnseenGroup}, true
 		}
 	}

@@ -24,8 +24,11 @@ const (
 	UnseenGroup      BlindSpotKind = "other-group"       // of PyTorch's, with a member that is no rank
 )
 
+// InCall reports whether a rank blocks or polls in a call of communication.
+func (p *Position) InCall() bool { return p != nil && (p.Wait == Blocked || p.Wait == Polling) }
+
 // MayAwaitGroup reports whether a rank is in a call that a member of any of its process groups could end.
 // During start-up it has no group yet, and MPI's calls wait for MPI's ranks.
-func (p Position) MayAwaitGroup() bool {
-	return (p.Wait == Blocked || p.Wait == Polling) && MPICall(p.Call) == "" && !IsInitial(p.Call)
+func (p *Position) MayAwaitGroup() bool {
+	return p.InCall() && MPICall(p.Call) == "" && !IsInitial(p.Call)
 }

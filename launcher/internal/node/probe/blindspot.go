@@ -26,7 +26,7 @@ func (r *rank) wayOut(this *sampling, v *view, position *stack.Position, movemen
 	}
 	r.workers.noteSleepers(v)
 	switch {
-	case movement != stack.Still || position.Wait != stack.Blocked && position.Wait != stack.Polling:
+	case movement != stack.Still || !position.InCall():
 		return nil
 	case stack.IsRetrying(call):
 		return &stack.BlindSpot{Kind: stack.UnseenRetry, Call: call}
@@ -50,7 +50,7 @@ func (r *rank) wayOut(this *sampling, v *view, position *stack.Position, movemen
 // blindSpot returns any other way in which a rank that shows no movement may still be getting on, or nil.
 func (v *view) blindSpot(table proc.Table, position *stack.Position) *stack.BlindSpot {
 	acting := v.acting()
-	inCall := position != nil && (position.Wait == stack.Blocked || position.Wait == stack.Polling)
+	inCall := position.InCall()
 	switch {
 	case len(v.unseenNetworks) > 0:
 		return &stack.BlindSpot{Kind: stack.UnseenTraffic, Networks: v.unseenNetworks}

@@ -57,7 +57,8 @@ type Found struct {
 	MayHideRanks bool
 	// possibleRanks are the programs that show no number, and may be ranks all the same.
 	possibleRanks []proc.Process
-	Groups        Groups
+	// Groups says who here is in a process group, which tells other nodes whom their ranks may be waiting for.
+	Groups Groups
 	// Worlds holds the size of each of the ranks' MPI worlds.
 	Worlds Worlds
 	// sizeCounted is set if the world size is only the number of workers that were seen.
